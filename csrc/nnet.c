@@ -95,22 +95,42 @@
 #define NNET_UNROLL
 #endif
 
+#if !defined(NNET_PORTABLE) && (defined(__SSE2__) || defined(_M_X64))
+#define NNET_ON_X86
+#endif
+
 /* Makes a vector be loaded once. GCC would rather load it anew for each product that uses it. */
-#if defined(__GNUC__) && !defined(__clang__) && defined(__AVX2__) && defined(__FMA__) &&           \
-    !defined(NNET_PORTABLE)
+#if defined(NNET_ON_X86) && defined(__GNUC__) && __GNUC__ >= 7 && !defined(__clang__)
 #define NNET_KEEP(vector) __asm__("" : "+v"(vector))
 #else
 #define NNET_KEEP(vector) (void)(vector)
-#endif
-
-#if !defined(NNET_PORTABLE) && (defined(__SSE2__) || defined(_M_X64))
-#define NNET_ON_X86
 #endif
 
 /* Arm's paths use GNU C's assembly, and read bytes as little-endian words. */
 #if !defined(NNET_PORTABLE) && defined(__GNUC__) && (defined(__ARMEL__) || defined(__AARCH64EL__))
 #define NNET_ON_ARM
 #endif
+
+/* The best path that the compiler's flags allow by themselves. */
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) &&                     \
+    defined(__AVX512VNNI__)
+#define NNET_FLAGS_PATH NNET_AVX512_VNNI
+#elif defined(__AVX512BW__) && defined(__AVX512DQ__)
+#define NNET_FLAGS_PATH NNET_AVX512
+#elif defined(__AVXVNNI__) && defined(__FMA__)
+#define NNET_FLAGS_PATH NNET_AVX_VNNI
+#elif defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))
+#define NNET_FLAGS_PATH NNET_AVX2
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define NNET_FLAGS_PATH NNET_DOTPROD
+#else
+#define NNET_FLAGS_PATH NNET_BASELINE
+#endif
+
+/* The path that a kernel is compiled for. In the kernels' copy for another path, nnetgen writes
+ * that one in place of this name. */
+#define NNET_THIS_PATH NNET_FLAGS_PATH
+#define NNET_COVERS(path, part) (((path) & (part)) == (part))
 
 NNET_INLINE int nnet_min(int a, int b) { return a < b ? a : b; }
 

@@ -1,12 +1,13 @@
 /* The nnetgen runtime: build switches and types. SPDX-License-Identifier: BSD-3-Clause
  *
  * Switches for your build:
+ *   NNET_NO_DISPATCH       Use only the instructions that the compiler's flags allow.
+ *   NNET_PATH              Use one of the paths below, without asking the processor. For example:
+ *                          -DNNET_PATH=NNET_AVX2
  *   NNET_PORTABLE          Use plain C, whatever the processor offers.
  *   NNET_SHARE_KERNELS     Keep one copy of each kernel rather than one per layer. -Os implies it.
  *   NNET_WEIGHTS_SECTION   Follows the name of each weight array, to place it. For example:
- *                          -D'NNET_WEIGHTS_SECTION=__attribute__((section(".qspi")))'
- *
- * The compiler's own flags choose the vector instructions, among those of the model's target. */
+ *                          -D'NNET_WEIGHTS_SECTION=__attribute__((section(".qspi")))' */
 #ifndef NNET_RUNTIME_H
 #define NNET_RUNTIME_H
 
@@ -16,7 +17,16 @@
 #include <stdint.h>
 
 /* Changes whenever generated code and the runtime stop fitting together. */
-#define NNET_FORMAT_VERSION 3
+#define NNET_FORMAT_VERSION 4
+
+/* The paths that `init` chooses from. Each has the bits of those that it builds on, and a larger
+ * one is faster. */
+#define NNET_BASELINE 0x00 /* whatever the compiler's flags allow */
+#define NNET_AVX2 0x01     /* with FMA and F16C */
+#define NNET_AVX_VNNI 0x03
+#define NNET_AVX512 0x05 /* F, BW, DQ and VL */
+#define NNET_AVX512_VNNI 0x0d
+#define NNET_DOTPROD 0x10 /* of AArch64 */
 
 #ifndef NNET_WEIGHTS_SECTION
 #define NNET_WEIGHTS_SECTION
@@ -65,6 +75,7 @@
 #define NNET_NEON (1 << 15)
 #define NNET_HELIUM (1 << 16)
 #define NNET_ARM_DSP (1 << 17) /* the DSP and FPU instructions of a Cortex-M4, M7 or M33 */
+#define NNET_WASM (1 << 23)
 
 /* Queues that hold something other than floats. */
 #define NNET_INTEGER_QUEUES (1 << 18)

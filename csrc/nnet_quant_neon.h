@@ -7,6 +7,9 @@
 #include <arm_neon.h>
 
 #include "nnet_vector_quant_arm.h"
+#if NNET_THIS_PATH == NNET_DOTPROD
+#include "nnet_vector_sdot.h"
+#endif
 
 NNET_INLINE int8x16_t nnet_qsplat_bytes(const int8_t *four) {
   return vreinterpretq_s8_s32(vdupq_n_s32(nnet_word(four)));
@@ -35,7 +38,7 @@ NNET_INLINE void nnet_qtap(nnet_qvec *sums, const int8_t *x, const int16_t *weig
   if (vectors > 1) sums[1] = vmlal_s16(sums[1], vget_high_s16(wide), vld1_s16(weights + 4));
 }
 
-#ifdef __ARM_FEATURE_DOTPROD
+#if NNET_THIS_PATH == NNET_DOTPROD
 #define NNET_TILE_ROWS 4
 #define NNET_PARTS 1
 #else
@@ -74,8 +77,8 @@ NNET_INLINE void nnet_int8_tile(nnet_qvec *sums, int vectors, const int8_t *weig
     for (int i = 0; i < 4 * rows; i++) {
       const int8x16_t w = vld1q_s8(weights + i % 4 * 16), x = nnet_qsplat_bytes(in + i / 4 * pitch);
       if (i % 4 >= vectors) continue;
-#ifdef __ARM_FEATURE_DOTPROD
-      parts[i][0] = vdotq_s32(parts[i][0], w, x);
+#if NNET_THIS_PATH == NNET_DOTPROD
+      parts[i][0] = nnet_sdot(parts[i][0], w, x);
 #else
       parts[i][0] = vpadalq_s16(parts[i][0], vmull_s8(vget_low_s8(w), vget_low_s8(x)));
       parts[i][1] = vpadalq_s16(parts[i][1], vmull_s8(vget_high_s8(w), vget_high_s8(x)));

@@ -10,7 +10,7 @@
 NNET_INLINE __m128i nnet_load_128(const void *p) { return _mm_loadu_si128((const __m128i *)p); }
 NNET_INLINE __m128i nnet_load_64(const void *p) { return _mm_loadl_epi64((const __m128i *)p); }
 
-#ifdef __AVX2__
+#if NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
 #define NNET_QLANES 8
 #define NNET_X(name) _mm256_##name
 #define NNET_SI(name) _mm256_##name##_si256
@@ -73,7 +73,7 @@ NNET_INLINE nnet_qvec nnet_qmul(nnet_qvec a, nnet_qvec b) {
   return NNET_X(madd_epi16)(a, NNET_SI (and)(b, nnet_qsplat(0xffff)));
 }
 
-#ifdef __AVX2__
+#if NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
 #define NNET_OWN_INTERPOLATE
 
 /* One word holds both points, and another both of their shares. */
@@ -99,7 +99,7 @@ NNET_INLINE nnet_qvec nnet_qproduct(nnet_qvec a, nnet_qvec b, int32_t nudge, int
 
 /* 2^n for n from 0 to 31, by way of a float's exponent. SSE2 cannot shift each lane by itself. */
 NNET_INLINE nnet_qvec nnet_qpower(nnet_qvec n) {
-#ifdef __AVX2__
+#if NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
   return _mm256_sllv_epi32(nnet_qsplat(1), n);
 #else
   const __m128i negative = _mm_slli_epi32(_mm_add_epi32(n, nnet_qsplat(256 + 127)), 23);
@@ -109,7 +109,7 @@ NNET_INLINE nnet_qvec nnet_qpower(nnet_qvec n) {
 
 NNET_INLINE nnet_qvec nnet_qrescale(nnet_qvec x, nnet_qvec multiplier, nnet_qvec shift,
                                     int32_t zero_point, int is_small, int keeps_negatives) {
-#ifdef __AVX2__
+#if NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
   if (is_small) {
     const __m256i nudge = _mm256_set1_epi64x((int64_t)1 << 30);
     const __m256i even = _mm256_add_epi64(_mm256_mul_epi32(x, multiplier), nudge);
@@ -137,9 +137,9 @@ NNET_INLINE nnet_qvec nnet_qrescale(nnet_qvec x, nnet_qvec multiplier, nnet_qvec
   return nnet_qadd(nnet_qsub(NNET_SI(xor)(x, sign), sign), nnet_qsplat(zero_point));
 }
 
-#if defined(__AVX512VNNI__) && defined(__AVX512VL__)
+#if NNET_THIS_PATH == NNET_AVX512_VNNI
 #define NNET_DOT_BYTES _mm256_dpbusd_epi32
-#elif defined(__AVXVNNI__)
+#elif NNET_THIS_PATH == NNET_AVX_VNNI
 #define NNET_DOT_BYTES _mm256_dpbusd_avx_epi32
 #endif
 

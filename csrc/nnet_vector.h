@@ -4,10 +4,9 @@
 #ifndef NNET_VECTOR_H
 #define NNET_VECTOR_H
 
-#if NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && defined(__AVX512BW__) && defined(__AVX512DQ__)
+#if NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && NNET_COVERS(NNET_THIS_PATH, NNET_AVX512)
 #include "nnet_vector_avx512.h"
-#elif NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && defined(__AVX2__) &&                           \
-    (defined(__FMA__) || defined(_MSC_VER))
+#elif NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
 #include "nnet_vector_avx2.h"
 #elif NNET_HAS(NNET_X86) && defined(NNET_ON_X86)
 #include "nnet_vector_sse2.h"

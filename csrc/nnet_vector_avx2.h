@@ -1,6 +1,6 @@
 /* The nnetgen runtime. SPDX-License-Identifier: BSD-3-Clause
  *
- * AVX2 with FMA: eight lanes. F16C and AVX-VNNI are used where the compiler allows them. */
+ * AVX2 with FMA: eight lanes. F16C and AVX-VNNI are used where the path has them. */
 #ifndef NNET_VECTOR_AVX2_H
 #define NNET_VECTOR_AVX2_H
 
@@ -37,7 +37,7 @@ NNET_INLINE void nnet_vstore_part(float *p, nnet_vec v, int n) {
 
 NNET_INLINE nnet_vec nnet_vload_float16(const uint16_t *p) {
   const __m128i halves = _mm_loadu_si128((const __m128i *)(const void *)p);
-#if defined(__F16C__) || defined(_MSC_VER)
+#if defined(__F16C__) || defined(_MSC_VER) || NNET_THIS_PATH != NNET_FLAGS_PATH
   return _mm256_cvtph_ps(halves);
 #else
   const __m256i shifted = _mm256_slli_epi32(_mm256_cvtepi16_epi32(halves), 13);
@@ -101,7 +101,7 @@ NNET_INLINE nnet_vec nnet_vsum_quads(nnet_vec a, nnet_vec b, nnet_vec c, nnet_ve
   return _mm256_permutevar8x32_ps(sums, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-#ifdef __AVXVNNI__
+#if NNET_THIS_PATH == NNET_AVX_VNNI
 #define NNET_INPUTS_UNSIGNED(cannot_saturate) 1
 #else
 #define NNET_INPUTS_UNSIGNED(cannot_saturate) (cannot_saturate)
@@ -125,7 +125,7 @@ NNET_INLINE nnet_vec nnet_ifloat(nnet_ivec a) { return _mm256_cvtepi32_ps(a); }
 
 NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int cannot_saturate) {
   const __m256i y = _mm256_loadu_si256((const __m256i *)(const void *)w);
-#ifdef __AVXVNNI__
+#if NNET_THIS_PATH == NNET_AVX_VNNI
   (void)cannot_saturate;
   return _mm256_dpbusd_avx_epi32(sum, x, y);
 #else

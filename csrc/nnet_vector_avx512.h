@@ -1,6 +1,6 @@
 /* The nnetgen runtime. SPDX-License-Identifier: BSD-3-Clause
  *
- * AVX-512 (F, BW and DQ): sixteen lanes. VNNI is used where the compiler allows it. */
+ * AVX-512 (F, BW and DQ): sixteen lanes. VNNI is used where the path has it. */
 #ifndef NNET_VECTOR_AVX512_H
 #define NNET_VECTOR_AVX512_H
 
@@ -129,7 +129,7 @@ NNET_INLINE nnet_vec nnet_vsum_quads(nnet_vec a, nnet_vec b, nnet_vec c, nnet_ve
   return _mm512_permutexvar_ps(order, sums);
 }
 
-#ifdef __AVX512VNNI__
+#if NNET_THIS_PATH == NNET_AVX512_VNNI
 #define NNET_INPUTS_UNSIGNED(cannot_saturate) 1
 #else
 #define NNET_INPUTS_UNSIGNED(cannot_saturate) (cannot_saturate)
@@ -150,12 +150,12 @@ NNET_INLINE nnet_vec nnet_ifloat(nnet_ivec a) { return _mm512_cvtepi32_ps(a); }
 
 NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int cannot_saturate) {
   __m512i y = _mm512_loadu_si512(w);
-#if defined(__AVX512VNNI__) && defined(__GNUC__) && !defined(__clang__)
+#if NNET_THIS_PATH == NNET_AVX512_VNNI && defined(__GNUC__) && !defined(__clang__)
   /* Around the intrinsic, GCC 12 copies each sum twice, and loads the weights anew for each row. */
   (void)cannot_saturate;
   __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(x), "v"(y));
   return sum;
-#elif defined(__AVX512VNNI__)
+#elif NNET_THIS_PATH == NNET_AVX512_VNNI
   (void)cannot_saturate;
   return _mm512_dpbusd_epi32(sum, x, y);
 #else

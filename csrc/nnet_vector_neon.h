@@ -7,6 +7,9 @@
 #include <arm_neon.h>
 
 #include "nnet_vector_arm.h"
+#if NNET_THIS_PATH == NNET_DOTPROD
+#include "nnet_vector_sdot.h"
+#endif
 
 #define NNET_BLOCK_PANELS 1
 
@@ -88,8 +91,8 @@ NNET_INLINE void nnet_vstore_int8(int8_t *p, nnet_vec v) {
 NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int cannot_saturate) {
   const int8x16_t y = vld1q_s8(w);
   (void)cannot_saturate;
-#ifdef __ARM_FEATURE_DOTPROD
-  return vdotq_s32(sum, y, x);
+#if NNET_THIS_PATH == NNET_DOTPROD
+  return nnet_sdot(sum, y, x);
 #else
   /* No weight is -128, so two products add up within int16. */
   return vpadalq_s16(sum, nnet_isum_pairs(vmull_s8(vget_low_s8(y), vget_low_s8(x)),

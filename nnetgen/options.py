@@ -86,6 +86,7 @@ class CodeOptions:
     max_flash: int | None = None  # in bytes
     max_ram: int | None = None
     ports_in_scratch: bool = False
+    shared_scratch: bool = False
     single_file: bool = False
     weights_file: bool = False
     weights_version: int | None = None  # by default 1, unless that cannot hold the model

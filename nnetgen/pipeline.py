@@ -38,7 +38,7 @@ _MODEL_ONLY = (
     "weights_file",
     "activations",
 )
-_TARGET_ONLY = ("run_on", "self_test", "max_flash", "max_ram", "ports_in_scratch")
+_TARGET_ONLY = ("run_on", "self_test", "max_flash", "max_ram", "ports_in_scratch", "shared_scratch")
 _GRAPH_ONLY = (
     "inputs",
     "outputs",

@@ -52,6 +52,39 @@ _SCALAR, _DSP = Tiles(4, 1), Tiles(2, 4, widened_rows=2)
 
 
 @dataclass(frozen=True)
+class CodePath:
+    """An instruction set that `init` may choose. nnet.h names each."""
+
+    name: str
+    title: str
+    headers: tuple[str, ...]  # those for one instruction set that it needs
+    # Whether it is for models with int8 matmuls, or for the others. None is for both.
+    for_int8: bool | None = None
+
+    @property
+    def macro(self) -> str:
+        return f"NNET_{self.name.upper()}"
+
+    @property
+    def attribute(self) -> str:
+        """What lets a function use its instructions."""
+        return f"NNET_FOR_{self.name.upper()}"
+
+
+_AVX2 = "nnet_vector_avx2.h", "nnet_quant_x86.h"
+_AVX512 = "nnet_vector_avx512.h", "nnet_quant_x86.h"
+_X86_PATHS = (  # the fastest first
+    CodePath("avx512_vnni", "AVX-512 with VNNI", _AVX512, for_int8=True),
+    CodePath("avx512", "AVX-512", _AVX512, for_int8=False),
+    CodePath("avx_vnni", "AVX2 with AVX-VNNI", _AVX2, for_int8=True),
+    CodePath("avx2", "AVX2", _AVX2),
+)
+_DOTPROD = CodePath(
+    "dotprod", "AArch64 with dot products", ("nnet_vector_neon.h", "nnet_quant_neon.h"), True
+)
+
+
+@dataclass(frozen=True)
 class Target:
     # Rows that a matmul works on at once, unless --block says otherwise. 24 is a whole number of
     # register tiles in every vector header.
@@ -64,6 +97,7 @@ class Target:
     aligns_scratch: bool = False
     # The runtime's features for vector instructions. The code holds no others.
     instruction_sets: tuple[str, ...] = ()
+    paths: tuple[CodePath, ...] = ()
     tiles: Tiles = field(default_factory=lambda: Tiles(16, 4))
 
 
@@ -84,12 +118,12 @@ def _cortex_m(flags: str, machine: str, origin: int, megabytes: int, megahertz: 
     return Board(_ARM, f"-mthumb {flags}", *emulator, origin, megabytes * MEGABYTE, megahertz)
 
 
-def _linux(triple: str, architecture: str, flags: str, emulator: str) -> Target:
+def _linux(triple: str, architecture: str, flags: str, emulator: str, *paths: CodePath) -> Target:
     packages = f"gcc-{triple} libc6-dev-{architecture}-cross"
     toolchain = Toolchain(f"{triple}-", triple, packages, "linux")
     board = Board(toolchain, flags, emulator, "qemu-user")
     if "64" in architecture:
-        return Target(board=board, pointer_size=8, instruction_sets=("NNET_NEON",))
+        return Target(board=board, pointer_size=8, instruction_sets=("NNET_NEON",), paths=paths)
     return Target(board=board, instruction_sets=("NNET_NEON", "NNET_ARM_DSP"))
 
 
@@ -97,7 +131,8 @@ def _linux(triple: str, architecture: str, flags: str, emulator: str) -> Target:
 # fmt: off
 TARGETS = {
     "generic": Target(pointer_size=8, aligns_scratch=True, tiles=Tiles(16, 4, widened_rows=4),
-        instruction_sets=("NNET_X86", "NNET_NEON", "NNET_HELIUM", "NNET_ARM_DSP")),
+        instruction_sets=("NNET_X86", "NNET_NEON", "NNET_HELIUM", "NNET_ARM_DSP", "NNET_WASM"),
+        paths=(*_X86_PATHS, _DOTPROD)),
     "cortex-m0": Target(1, 4, tiles=_SCALAR, board=_cortex_m(
         "-mcpu=cortex-m0 -mfloat-abi=soft",
         f"microbit -global nrf51-soc.sram-size={64 * MEGABYTE}", 0x2000_0000, 64, 16)),
@@ -111,7 +146,7 @@ TARGETS = {
     "armv7": _linux("arm-linux-gnueabihf", "armhf", "-march=armv7-a -mfpu=neon-vfpv4",
         "qemu-arm -cpu cortex-a7"),
     "aarch64": _linux("aarch64-linux-gnu", "arm64", "-march=armv8-a",
-        "qemu-aarch64 -cpu cortex-a53"),
+        "qemu-aarch64 -cpu cortex-a53", _DOTPROD),
     "aarch64-dotprod": _linux("aarch64-linux-gnu", "arm64", "-march=armv8.2-a+dotprod",
         "qemu-aarch64 -cpu cortex-a76"),
     "riscv32": Target(1, 4, tiles=_SCALAR, board=Board(

@@ -161,6 +161,8 @@ coding = _group(
     ("--block", "N", "Steps that `process` works on at once. It sets the scratch size.", _POSITIVE),
     ("--ports-in-scratch", "", "Make room for the ports in the state, among its scratch.",
      {"is_flag": True}),
+    ("--shared-scratch", "", "Keep the scratch apart from the state, for states to share.",
+     {"is_flag": True}),
     ("--single-file", "", "Write one .c and one .h, with the runtime inside.", {"is_flag": True}),
     ("--weights-file", "", "Write the weights to NAME.bin, to load at run time.",
      {"is_flag": True}),

@@ -26,9 +26,10 @@ def head(start: str, entry: EntryPlan | None, parameters: Iterable[Variable], ta
 
 def signature(entry: EntryPlan, function: str, tail: str) -> str:
     ports = variables([*entry.passed, *entry.outputs])
+    scratch = [Variable("scratch", f"{entry.prefix}_scratch *")] * entry.shares_scratch
     result, parameters = {
-        "init": ("void", []),
-        "load": ("int", [Variable("bytes", "const void *"), Variable("size", "size_t ")]),
+        "init": ("void", scratch),
+        "load": ("int", [*scratch, Variable("bytes", "const void *"), Variable("size", "size_t ")]),
         "reset": ("void", []),
         "run": ("void", ports),
         "step": ("int", ports),

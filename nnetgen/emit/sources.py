@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nnetgen.emit.functions import Function, built_in_name, functions
+from nnetgen.emit.functions import public_functions
+from nnetgen.emit.paths import path_copy
 from nnetgen.emit.rendering import render
+from nnetgen.emit.routines import Function, Routines, built_in_name
 from nnetgen.emit.runtime import runtime_text, shared_sources
 from nnetgen.plan import Plan
 from nnetgen.plan.program import Data
@@ -14,10 +16,12 @@ Files = dict[str, str | bytes]
 
 
 def model_sources(plan: Plan, single_file: bool = False) -> dict[str, str]:
-    headers = [kernel.header for kernel in plan.kernels] + ["nnet_load.h"] * bool(plan.file)
+    headers = [kernel.header for kernel in plan.kernels]
+    headers += ["nnet_load.h"] * bool(plan.file) + ["nnet_dispatch.h"] * bool(plan.paths)
     weights_apart = not (single_file or plan.file)
-    code = list(functions(plan))
-    tagged = _tagged(plan, code) if weights_apart else {}
+    stages = [stage for entry in plan.entries for stage in Routines(plan, entry).stages()]
+    functions = list(public_functions(plan))
+    tagged = _tagged(plan, stages + functions) if weights_apart else {}
     sources = {
         f"{plan.name}.h": render("model.h", plan=plan),
         f"{plan.name}.c": render(
@@ -26,7 +30,9 @@ def model_sources(plan: Plan, single_file: bool = False) -> dict[str, str]:
             runtime=runtime_text(headers, plan.symbols, single_file),
             declared=plan.data if weights_apart else (),
             defined=_defined(plan, single_file),
-            functions=code,
+            stages=stages,
+            copies={path: path_copy(plan, path, headers) for path in plan.paths},
+            functions=functions,
             tagged=tagged,
         ),
     }

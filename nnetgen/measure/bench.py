@@ -18,7 +18,6 @@ from nnetgen.toolchain.compiled import Host, output_room
 from nnetgen.toolchain.cross import choose_board
 from nnetgen.toolchain.emulator import Emulator
 
-DEFAULT_CFLAGS = "-O3 -march=native"
 BLOCK = 64
 # Noise, then silence, in which recurrent state decays.
 NOISE_STEPS = 256
@@ -54,7 +53,7 @@ def measure_all(
             for entry, guest in zip(plan.entries, guests, strict=True)
         )
         return Timings(guests[0].description, counts, "instructions")
-    hosts = [Host(plan, entry, sources, DEFAULT_CFLAGS) for entry in plan.entries]
+    hosts = [Host(plan, entry, sources) for entry in plan.entries]
     entries = tuple(
         measure(entry, model.entries[entry.name], host, seconds)
         for entry, host in zip(plan.entries, hosts, strict=True)

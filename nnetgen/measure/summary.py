@@ -11,7 +11,7 @@ from nnetgen.measure.budgets import overrun
 from nnetgen.model import Model
 from nnetgen.options import CodeOptions
 from nnetgen.plan import Plan
-from nnetgen.plan.memory.state import state_size
+from nnetgen.plan.memory.state import ram_size
 from nnetgen.plan.program import Data, EntryPlan, MatrixSummary, PortPlan
 from nnetgen.targets import TARGETS, find_target
 from nnetgen.toolchain.cross import CrossCompiler, MissingTool, choose_board
@@ -52,7 +52,7 @@ class EntrySummary:
     macs: int
     state: int
     scratch: int
-    ram: int  # sizeof the state struct
+    ram: int  # sizeof the state struct, and of the scratch struct if there is one
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Summary:
     entries: tuple[EntrySummary, ...]
     matrices: tuple[MatrixSummary, ...]
     weights: int  # all the arrays, or the whole weights file
-    ram: int  # sizeof all the state structs
+    ram: int  # that of all the entry points
     footprint: Footprint | None  # from the target's compiler
     note: str  # why there is no footprint
     # What the budgets are compared with: the figures above, and the footprint if there is one.
@@ -82,9 +82,8 @@ def enforce_budgets(model: Model, plan: Plan, options: CodeOptions) -> None:
 
 def summarize(model: Model, plan: Plan, options: CodeOptions) -> Summary:
     file = plan.file
-    # With a weights file, a state also holds its address.
-    pointer = _pointer_size(options) if file else 0
-    entries = tuple(_entry(model, entry, pointer) for entry in plan.entries)
+    pointer = _pointer_size(options)
+    entries = tuple(_entry(model, x, ram_size(plan, x, pointer)) for x in plan.entries)
     weights = file.size if file else sum(data.values.nbytes for data in plan.data)
     built, note = _build(plan, options, weights)
     flash, ram = _flash_parts(plan, weights, built), _ram_parts(entries, built)
@@ -143,7 +142,7 @@ def _ram_parts(entries: Sequence[EntrySummary], built: Footprint | None) -> Coun
     return parts
 
 
-def _entry(model: Model, entry: EntryPlan, pointer: int) -> EntrySummary:
+def _entry(model: Model, entry: EntryPlan, ram: int) -> EntrySummary:
     graph = model.entries[entry.name]
     macs, weights, state, scratch = (Counter[str]() for _ in range(4))
     for node in graph.nodes:
@@ -164,7 +163,6 @@ def _entry(model: Model, entry: EntryPlan, pointer: int) -> EntrySummary:
         )
         for name in dict.fromkeys([*shapes, *weights, *state, *scratch])
     )
-    shared, whole = entry.scratch_bytes, state_size(entry, pointer)
     return EntrySummary(
         entry.name,
         tuple(map(_port, entry.inputs)),
@@ -173,9 +171,9 @@ def _entry(model: Model, entry: EntryPlan, pointer: int) -> EntrySummary:
         entry.stream.schedule.delay if entry.stream else 0,
         layers,
         macs.total(),
-        whole - shared,
-        shared,
-        whole,
+        ram - entry.scratch_bytes,
+        entry.scratch_bytes,
+        ram,
     )
 
 

@@ -1,6 +1,6 @@
 """Plans a model: for each entry point its ports, then its nodes in order, then its memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,11 +12,11 @@ from nnetgen.ir.shapes import step_size
 from nnetgen.model import Model
 from nnetgen.options import CodeOptions
 from nnetgen.plan.clocks import Unplannable
-from nnetgen.plan.kernels import C_TYPES, Kernel, Symbol
+from nnetgen.plan.kernels import C_TYPES, STORAGE, Kernel, Symbol
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.arena import place_buffers
 from nnetgen.plan.memory.chains import Chain, find_chains
-from nnetgen.plan.memory.state import state_size
+from nnetgen.plan.memory.state import ram_size
 from nnetgen.plan.memory.views import View
 from nnetgen.plan.names import Names, identifier
 from nnetgen.plan.program import (
@@ -36,7 +36,7 @@ from nnetgen.plan.rules.aliases import find_aliases, offer_alias
 from nnetgen.plan.rules.recurrent import fused_projections
 from nnetgen.plan.stages import name_stages
 from nnetgen.plan.weights.store import Weights
-from nnetgen.targets import Target, block_of, find_target
+from nnetgen.targets import CodePath, Target, block_of, find_target
 
 # With more matrices than this, a kernel for each would take long to compile, and crowd the cache.
 MOST_SPECIALISED_MATRICES = 48
@@ -63,18 +63,35 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
         symbols |= lowering.features
     parts = dict.fromkeys(p for entry in entries for stage in entry.stages for p in stage.parts)
     crowded = len(weights.matrices) > MOST_SPECIALISED_MATRICES
-    return Plan(
+    symbols |= {part for part in parts if isinstance(part, Symbol)}
+    plan = Plan(
         name,
         tuple(entries),
         data=tuple(part for part in parts if isinstance(part, Data)),
         matrices=tuple(dict.fromkeys(weights.matrices)),
         kernels=frozenset(part for part in parts if isinstance(part, Kernel)),
-        symbols=frozenset(symbols.union(part for part in parts if isinstance(part, Symbol))),
+        symbols=frozenset(symbols),
         share_kernels=options.optimize == "size" or crowded,
         layer_kinds=model.layer_kinds,
         alignment=target.alignment,
+        paths=() if options.optimize == "size" else _useful_paths(target, symbols),
         assumptions=tuple(weights.assumptions),
     )
+    with naming_problems(model):
+        for each in entries:
+            _require_room(plan, each)
+    return plan
+
+
+def _useful_paths(target: Target, symbols: Container[Symbol]) -> tuple[CodePath, ...]:
+    has_int8 = STORAGE["int8"] in symbols or Symbol(target.tiles.feature) in symbols
+    return tuple(path for path in target.paths if path.for_int8 in (None, has_int8))
+
+
+def _require_room(plan: Plan, entry: EntryPlan) -> None:
+    if ram_size(plan, entry) > limits.STATE_BYTES:
+        largest = max(entry.buffers, key=lambda buffer: buffer.nbytes)
+        raise Unplannable(largest.layer, LayerError("the state is past the limit of 2 GiB"))
 
 
 def _plan_entry(name: str, prefix: str, lowering: Lowering, target: Target) -> EntryPlan:
@@ -105,13 +122,8 @@ def _plan_entry(name: str, prefix: str, lowering: Lowering, target: Target) -> E
     if graph.streams:
         stream = StreamPlan(lowering.steps, lowering.tick, produced, lowering.block, schedule)
     ports = tuple(inputs), tuple(outputs)
-    entry = EntryPlan(
-        name, prefix, graph, *ports, stream, routines, buffers, arenas, target.aligns_scratch
-    )
-    if state_size(entry, 0) > limits.STATE_BYTES:
-        largest = max(buffers, key=lambda buffer: buffer.nbytes)
-        raise Unplannable(largest.layer, LayerError("the state is past the limit of 2 GiB"))
-    return entry
+    scratch = target.aligns_scratch, lowering.weights.options.shared_scratch
+    return EntryPlan(name, prefix, graph, *ports, stream, routines, buffers, arenas, *scratch)
 
 
 def _port(lowering: Lowering, symbols: Names, port: Port, qualifier: str) -> PortPlan:

@@ -8,6 +8,7 @@ from typing import Literal
 from nnetgen.ir import Array, DType, Graph, Quant, Shape
 from nnetgen.plan.clocks import Schedule
 from nnetgen.plan.kernels import C_TYPES, ELEMENT_TYPES, Kernel, Symbol
+from nnetgen.targets import CodePath
 
 
 @dataclass(eq=False)
@@ -300,6 +301,7 @@ class EntryPlan:
     buffers: tuple[Buffer, ...]
     arenas: Mapping[DType, int]  # the elements of each scratch array
     aligns_scratch: bool  # whether floats start at their array's first cache line, at run time
+    shares_scratch: bool  # whether the scratch is a struct of its own, which the state points to
 
     @property
     def passed(self) -> list[PortPlan]:
@@ -364,6 +366,7 @@ class Plan:
     share_kernels: bool
     layer_kinds: Mapping[str, str]
     alignment: int  # of weights, in bytes
+    paths: tuple[CodePath, ...]  # beside the one that the compiler's flags choose
     # Scales and zero points that are in the code itself, so that a weights file must share them.
     assumptions: tuple[str, ...] = ()
     file: WeightsFile | None = None

@@ -17,6 +17,7 @@ from nnetgen.toolchain import host
 
 DRIVER = "nnet_driver.c"
 _DRIVER_DECLARATIONS = """
+    void nnet_driver_init(void *);
     void nnet_driver_start(void *, void *);
     int nnet_driver_run(void *, int, void *, void *);
     void nnet_driver_repeat(void *, int, int, int, void *, void *);
@@ -56,21 +57,15 @@ def units(sources: Mapping[str, str]) -> list[str]:
 class Host:
     """This process, through cffi."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        entry: EntryPlan,
-        sources: Mapping[str, str],
-        default_flags: str = host.DEFAULT_CFLAGS,
-    ) -> None:
+    def __init__(self, plan: Plan, entry: EntryPlan, sources: Mapping[str, str]) -> None:
         files = driver_sources(plan, entry, sources)
         declared = host.declarations(sources[f"{plan.name}.h"]) + _DRIVER_DECLARATIONS
-        self.description = " ".join(host.compiler_command(default_flags))
-        self.ffi, self.library = host.load_library(files, units(files), declared, default_flags)
+        command = tuple(host.compiler_command())
+        self.description = " ".join(command)
+        command = host.for_this_processor(command) if plan.paths else command
+        self.ffi, self.library = host.load_library(files, units(files), declared, command)
         self.state = self.ffi.new(f"{entry.prefix}_state *")
-        # NaN everywhere, so that reading what was never written shows.
-        self.ffi.buffer(self.state)[:] = b"\xff" * self.ffi.sizeof(self.state[0])
-        getattr(self.library, f"{entry.prefix}_init")(self.state)
+        self.library.nnet_driver_init(self.state)
 
     def pointers(self, arrays: Sequence[Array]) -> Any:
         """A C array of their addresses. The caller keeps the arrays alive."""

@@ -17,7 +17,7 @@ from nnetgen.emit import render
 from nnetgen.errors import NnetgenError
 from nnetgen.ir import Array
 from nnetgen.options import Goal
-from nnetgen.plan.memory.state import state_size
+from nnetgen.plan.memory.state import ram_size
 from nnetgen.plan.program import EntryPlan, Plan
 from nnetgen.targets import MEGABYTE, Board
 from nnetgen.toolchain.compiled import driver_sources, units
@@ -59,7 +59,7 @@ class Emulator:
         self.board, self.hosted = board, board.toolchain.system == "linux"
         self.description = f"{compiler.description}, under {' '.join(self.command[:3])}"
         self.weights = sum(data.values.size for data in plan.data)
-        self.used = sum(data.values.nbytes for data in plan.data) + state_size(entry, 0)
+        self.used = sum(data.values.nbytes for data in plan.data) + ram_size(plan, entry)
         self._require_room(0)
         guest = render("guest.c", plan=plan, entry=entry, board=board, jobs=Job)
         files = {**driver_sources(plan, entry, {}), **sources, "nnet_guest.c": guest}

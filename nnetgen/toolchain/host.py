@@ -4,27 +4,35 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import cffi
 
+from nnetgen.emit.runtime import SHARED_FILES, source
 from nnetgen.errors import NnetgenError
 from nnetgen.progress import progress
 
-DEFAULT_CFLAGS = "-O2"
+_DEFAULT_LEVEL = "-O2"
+_PROBE = """
+#include "nnet.c"
+#include "nnet_dispatch.h"
+int nnet_probe(void);
+int nnet_probe(void) { return nnet_best_path(); }
+"""
 
 
-def compiler_command(default_flags: str = DEFAULT_CFLAGS) -> list[str]:
+def compiler_command() -> list[str]:
     """CC and CFLAGS, at -O2 unless they say otherwise."""
     try:
         compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
-        flags = shlex.split(os.environ.get("CFLAGS") or default_flags)
+        flags = shlex.split(os.environ.get("CFLAGS", ""))
     except ValueError as error:
         raise NnetgenError(f"cannot read CC and CFLAGS: {error}.") from None
-    level = [] if any(flag.startswith("-O") for flag in flags) else [DEFAULT_CFLAGS]
+    level = [] if any(flag.startswith("-O") for flag in flags) else [_DEFAULT_LEVEL]
     program = str(Path(compiler[0]).absolute()) if os.sep in compiler[0] else compiler[0]
     return [program, *compiler[1:], *level, *flags]
 
@@ -50,15 +58,24 @@ def declarations(header: str) -> str:
     return re.sub(r"^#.*$", "", without_cplusplus, flags=re.M)
 
 
+@cache
+def for_this_processor(command: tuple[str, ...]) -> tuple[str, ...]:
+    """The command that builds only the path that would be chosen here, which is faster to do."""
+    if any(re.search("NNET_(PATH|PORTABLE|NO_DISPATCH)", word) for word in command):
+        return command
+    files = {name: source(name) for name in (*SHARED_FILES, "nnet_dispatch.h")}
+    _, probe = load_library(files | {"probe.c": _PROBE}, ["probe.c"], "int nnet_probe();", command)
+    return *command, f"-DNNET_PATH={probe.nnet_probe()}"
+
+
 def load_library(
-    sources: Mapping[str, str], units: Iterable[str], declared: str, default_flags: str
+    sources: Mapping[str, str], units: Iterable[str], declared: str, command: Sequence[str]
 ) -> tuple[Any, Any]:
     """Build `units`, which are some of `sources`. Gives the cffi instance and the library."""
     with TemporaryDirectory(prefix="nnetgen-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         for file, text in sources.items():
             (folder / file).write_text(text, encoding="utf-8")
-        command = compiler_command(default_flags)
         # Linking with -ffast-math would change this process's FPU mode, so the steps are apart.
         run_compiler([*command, "-fPIC", "-x", "c", "-c", *units], folder)
         linking = [word for word in command if word not in ("-ffast-math", "-Ofast")]

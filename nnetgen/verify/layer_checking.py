@@ -33,7 +33,7 @@ def check_layers(source: LayerSet, code: LayersCode, options: CheckOptions) -> R
     files |= {DRIVER: render("layers_driver.c", plan=code.plan, header=code.header)}
     units = [name for name in files if name not in (code.header, *SHARED_FILES)]
     declared = "void nnet_driver_layer(int, int, const float *, float *);"
-    ffi, library = host.load_library(files, units, declared, host.DEFAULT_CFLAGS)
+    ffi, library = host.load_library(files, units, declared, host.compiler_command())
     against = EVALUATOR
     expect: Callable[[str, Array], Array] = partial(_evaluate, source)
     if options.against != "numpy":

@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -56,8 +57,7 @@ int main(void) {
 """
 _CASE = """
   case {index}:
-    state = memset(malloc(sizeof({prefix}_state)), 0xff, sizeof({prefix}_state));
-    {prefix}_init(state);
+    nnet_driver_init_{index}(state = malloc(sizeof({prefix}_state)));
     result = nnet_driver_run_{index}(state, steps, (void *)arrays, (void *)(arrays + inputs));
     break;
 """
@@ -98,9 +98,7 @@ def build(graphs, folder, flags, **options):
     drivers, cases = "", ""
     for index, entry in enumerate(plan.entries):
         driver = emit.render("driver.c", plan=plan, entry=entry)
-        for name in ("nnet_driver_start", "nnet_driver_run", "nnet_driver_repeat", "changes"):
-            driver = driver.replace(f"{name}(", f"{name}_{index}(")
-        drivers += driver
+        drivers += re.sub(r"(nnet_driver_\w+|changes)\(", rf"\1_{index}(", driver)
         cases += _CASE.format(index=index, prefix=entry.prefix)
     (folder / "main.c").write_text(drivers + _MAIN % cases)
     compile_c(folder, *STRICT, *flags, "-c", "net.c")

@@ -1,11 +1,11 @@
-"""The members of NAME_state, and its size by the rules of C."""
+"""The members of NAME_state and NAME_scratch, and their sizes by the rules of C."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nnetgen.ir import DType
 from nnetgen.plan.kernels import C_TYPES
-from nnetgen.plan.program import EntryPlan
+from nnetgen.plan.program import EntryPlan, Plan
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,20 @@ def scratch_members(entry: EntryPlan) -> list[Member]:
     return [Member(arena_name(dtype), dtype, size) for dtype, size in entry.arenas.items()]
 
 
-def state_size(entry: EntryPlan, pointer_size: int) -> int:
-    """`pointer_size` is 0 unless the state holds the address of a weights file."""
+def ram_size(plan: Plan, entry: EntryPlan, pointer_size: int = 8) -> int:
+    """Of the state, and of the scratch if that is apart."""
 
     def extent(member: Member) -> tuple[int, int]:
         return member.size * member.dtype.numpy.itemsize, member.dtype.numpy.itemsize
 
-    inner = [_struct(list(map(extent, members))) for members in lasting_members(entry).values()]
-    pointer = [(pointer_size, pointer_size)] if pointer_size else []
-    return _struct([*pointer, *inner, *map(extent, scratch_members(entry))])[0]
+    pointer, scratch = (pointer_size, pointer_size), list(map(extent, scratch_members(entry)))
+    members = [
+        *[pointer] * bool(plan.file),
+        *(_struct(list(map(extent, inner))) for inner in lasting_members(entry).values()),
+        *([pointer] if entry.shares_scratch else scratch),
+        *[(4, 4)] * bool(plan.paths),
+    ]
+    return _struct(members)[0] + (_struct(scratch)[0] if entry.shares_scratch else 0)
 
 
 def _struct(members: Sequence[tuple[int, int]]) -> tuple[int, int]:
