@@ -26,6 +26,10 @@
  * does nothing, and have its calls dropped. They gain nothing here, so they are turned off. */
 #if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__)
 #pragma GCC optimize("no-ipa-pure-const", "no-ipa-modref")
+#ifdef __SSE2__
+/* Without this, a constant that is moved out of a loop can push a sum out of the registers. */
+#pragma GCC optimize("ira-loop-pressure")
+#endif
 #endif
 
 /* A kernel serves every size. Once GCC has fitted it to one, it can warn of paths that this size
@@ -54,13 +58,15 @@
 #endif
 
 /* NNET_INLINE is a part of a kernel. NNET_SHARED has one copy. NNET_HELPER is the compiler's
- * choice. */
+ * choice. NNET_FUSED is several layers in one loop, with their kernels inlined. */
 #if defined(__GNUC__)
 #define NNET_HELPER static inline __attribute__((unused))
 #define NNET_SHARED static __attribute__((unused, noinline))
+#define NNET_FUSED static __attribute__((noinline, flatten, nonnull))
 #else
 #define NNET_HELPER static inline
 #define NNET_SHARED static inline
+#define NNET_FUSED static
 #endif
 
 #if defined(__GNUC__) && defined(__OPTIMIZE__)
@@ -87,15 +93,28 @@
 #endif
 
 /* An array of accumulators stays in registers only if the loops over it are unrolled. */
+#define NNET_PRAGMA(words) _Pragma(#words)
 #if defined(__clang__) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
-#define NNET_UNROLL _Pragma("unroll")
+#pragma clang diagnostic ignored "-Wpass-failed" /* a shared kernel's counts are not constants */
+#define NNET_UNROLL NNET_PRAGMA(clang loop unroll(full))
+#define NNET_UNROLL_BY(count) NNET_PRAGMA(unroll count)
 #elif defined(__GNUC__) && __GNUC__ >= 8 && !defined(__clang__)
-#define NNET_UNROLL _Pragma("GCC unroll 32")
+#define NNET_UNROLL NNET_UNROLL_BY(32)
+#define NNET_UNROLL_BY(count) NNET_PRAGMA(GCC unroll count)
 #else
 #define NNET_UNROLL
+#define NNET_UNROLL_BY(count)
 #endif
 
-#if !defined(NNET_PORTABLE) && (defined(__SSE2__) || defined(_M_X64))
+/* Whether the compiler knows a value, once it has inlined the kernel. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define NNET_IS_CONSTANT(value) __builtin_constant_p(value)
+#else
+#define NNET_IS_CONSTANT(value) 0
+#endif
+
+/* Emscripten can pretend to have SSE2. */
+#if !defined(NNET_PORTABLE) && (defined(__SSE2__) || defined(_M_X64)) && !defined(__wasm__)
 #define NNET_ON_X86
 #endif
 
@@ -109,6 +128,10 @@
 /* Arm's paths use GNU C's assembly, and read bytes as little-endian words. */
 #if !defined(NNET_PORTABLE) && defined(__GNUC__) && (defined(__ARMEL__) || defined(__AARCH64EL__))
 #define NNET_ON_ARM
+#endif
+
+#if !defined(NNET_PORTABLE) && defined(__wasm_simd128__)
+#define NNET_ON_WASM
 #endif
 
 /* The best path that the compiler's flags allow by themselves. */

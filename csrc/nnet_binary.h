@@ -9,11 +9,11 @@
 #define NNET_OPERANDS float *out, const float *a, int a_step, const float *b, int b_step, int n
 #define NNET_VECTOR_OPERATOR(name, result)                                                         \
   NNET_HELPER void name(NNET_OPERANDS) {                                                           \
-    for (int i = 0; i < n; i += NNET_LANES) {                                                      \
+    NNET_FOR_VECTORS(n, {                                                                          \
       const nnet_vec x = a_step ? nnet_vload_some(a + i, n - i) : nnet_vsplat(*a);                 \
       const nnet_vec y = b_step ? nnet_vload_some(b + i, n - i) : nnet_vsplat(*b);                 \
       nnet_vstore_some(out + i, result, n - i);                                                    \
-    }                                                                                              \
+    })                                                                                             \
   }
 #define NNET_SCALAR_OPERATOR(name, result)                                                         \
   NNET_HELPER void name(NNET_OPERANDS) {                                                           \

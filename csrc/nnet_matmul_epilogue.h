@@ -63,9 +63,59 @@ NNET_INLINE void nnet_finish(const nnet_matrix *m, const nnet_operands *x, int r
     nnet_finish_vector(m, x, row, first + whole * NNET_LANES, n % NNET_LANES, sums[whole]);
 }
 
+/* The same for a tile whose panels are all whole. It stays in the registers, and each question is
+ * asked once for all of it. Past the last row, that row is repeated. */
+NNET_INLINE void nnet_finish_whole(const nnet_matrix *m, const nnet_operands *x, int row, int rows,
+                                   int panel, int panels, nnet_vec *sums) {
+  const int vectors = panels * NNET_PANEL_VECTORS, first = panel * NNET_PANEL;
+  const int is_cheap = NNET_IS(m->activation, NNET_RELU) || NNET_IS_CONSTANT(m->activation);
+#define NNET_EACH_SUM(statement)                                                                   \
+  NNET_UNROLL                                                                                      \
+  for (int i = 0; i < rows * vectors; i++) {                                                       \
+    const int r = nnet_min(row + i / vectors, x->rows - 1), j = first + i % vectors * NNET_LANES;  \
+    (void)r, (void)j, statement;                                                                   \
+  }
+  if (m->bias) {
+    NNET_EACH_SUM(
+        sums[i] = nnet_vadd(nnet_scaled(m, x, r, j, NNET_LANES, sums[i]), nnet_vload(m->bias + j)))
+  } else {
+    NNET_EACH_SUM(sums[i] = nnet_scaled(m, x, r, j, NNET_LANES, sums[i]))
+  }
+  if (x->addend) {
+    NNET_EACH_SUM(sums[i] = nnet_vadd(sums[i], nnet_vload(x->addend + r * x->addend_pitch + j)))
+  }
+  if (is_cheap) {
+    NNET_EACH_SUM(sums[i] = nnet_vactivate(m->activation, sums[i]))
+  }
+  NNET_EACH_SUM(nnet_vstore(x->out + r * x->out_pitch + j, sums[i]))
+  if (is_cheap || m->activation == NNET_IDENTITY) return;
+  for (int r = row; r < nnet_min(row + rows, x->rows); r++) {
+    float *out = x->out + r * x->out_pitch + first;
+    for (int v = 0; v < vectors; v++, out += NNET_LANES)
+      nnet_vstore(out, nnet_vactivate(m->activation, nnet_vload(out)));
+  }
+}
+
 /* Accumulators in the largest tile. */
 #define NNET_STEP_SUMS (NNET_LANES == 16 ? 8 : NNET_STEP_PANELS * NNET_PANEL_VECTORS)
-#define NNET_BLOCK_SUMS (NNET_BLOCK_ROWS * NNET_BLOCK_PANELS * NNET_PANEL_VECTORS)
 #define NNET_TILE_SUMS (NNET_STEP_SUMS > NNET_BLOCK_SUMS ? NNET_STEP_SUMS : NNET_BLOCK_SUMS)
+
+NNET_INLINE void nnet_finish_tile(const nnet_matrix *m, const nnet_operands *x, int row, int rows,
+                                  int panel, int panels, nnet_vec *sums) {
+  const int vectors = panels * NNET_PANEL_VECTORS;
+#if NNET_HAS_MANY_REGISTERS
+  if (m->outputs % NNET_PANEL == 0 || (panel + panels) * NNET_PANEL <= m->outputs) {
+    nnet_finish_whole(m, x, row, rows, panel, panels, sums);
+    return;
+  }
+  /* A copy, since an array that a loop indexes cannot stay in registers. */
+  nnet_vec copy[NNET_TILE_SUMS];
+  NNET_UNROLL
+  for (int i = 0; i < rows * vectors; i++) copy[i] = sums[i];
+  sums = copy;
+#endif
+  for (int r = 0; r < rows && row + r < x->rows; r++)
+    nnet_finish(m, x, row + r, panel, panels, sums + r * vectors);
+}
 
 #endif

@@ -46,26 +46,18 @@ NNET_INLINE void nnet_dense_column(nnet_vec *sums, int type, const nnet_matrix *
   }
 }
 
-/* The raw sums of `rows` by `panels`, both constant. A tile too small to hide the latency of its
- * additions keeps `ways` sets of sums, which take inputs in turn. */
+/* The raw sums of the first `inputs`, for `rows` by `panels`, both constant. A tile too small to
+ * hide the latency of its additions keeps `ways` sets of sums, which take inputs in turn. */
 NNET_INLINE void nnet_dense_tile(nnet_vec *result, int type, const nnet_matrix *m,
-                                 const float *const *in, int rows, int panel, int panels) {
+                                 const float *const *in, int inputs, int rows, int panel,
+                                 int panels) {
 #ifdef NNET_OWN_PANEL /* a vector header may bring its own loop, for one row by one panel */
   (void)rows, (void)panels;
-  nnet_own_panel(result, type, m->values, (ptrdiff_t)panel * NNET_PANEL * m->inputs, in[0],
-                 m->inputs);
+  nnet_own_panel(result, type, m->values, (ptrdiff_t)panel * NNET_PANEL * m->inputs, in[0], inputs);
 #else
-#ifdef NNET_OWN_FLOAT16_ROW
-  if (rows == 1 && type == NNET_FLOAT16) {
-    const uint16_t *weights =
-        (const uint16_t *)m->values + (ptrdiff_t)panel * NNET_PANEL * m->inputs;
-    nnet_float16_row(result, weights, in[0], m->inputs, panels);
-    return;
-  }
-#endif
   const int count = rows * panels * NNET_PANEL_VECTORS;
   const int ways = count >= NNET_STEP_SUMS ? 1 : nnet_min(NNET_STEP_SUMS / count, 4);
-  const int turn = NNET_LANES > 1 && rows == 1 ? 4 : ways, whole = m->inputs / turn * turn;
+  const int turn = NNET_LANES > 1 && rows == 1 ? 4 : ways, whole = inputs / turn * turn;
   nnet_vec sums[NNET_TILE_SUMS], x[2 * NNET_BLOCK_ROWS];
   NNET_UNROLL
   for (int i = 0; i < ways * count; i++) sums[i] = nnet_vsplat(0.0f);
@@ -84,7 +76,7 @@ NNET_INLINE void nnet_dense_tile(nnet_vec *result, int type, const nnet_matrix *
       nnet_dense_input(sums + j % ways * count, type, m, x, k + j, rows, panel, panels);
     }
   }
-  for (int k = whole; k < m->inputs; k++) {
+  for (int k = whole; k < inputs; k++) {
     NNET_UNROLL
     for (int r = 0; r < rows; r++) x[r] = nnet_vsplat(in[r][k]);
     nnet_dense_input(sums, type, m, x, k, rows, panel, panels);

@@ -12,33 +12,106 @@ NNET_INLINE int nnet_quantized_pitch(int n) { return 2 + nnet_round_up(n, NNET_P
 #define NNET_ANY_MAX nnet_vmax
 #endif
 
-/* Spreads a row's own range over 8 bits, so nothing saturates. Zero stays exact. */
-NNET_INLINE void nnet_quantize_row(float *row, const float *in, int n, int is_unsigned) {
+/* Whether a matmul of several rows keeps them in 16 bits. */
+NNET_INLINE int nnet_has_wide_rows(const nnet_matrix *m) {
+#ifdef NNET_WIDE_ROWS
+  return nnet_is_integer(m) && m->layout == NNET_DENSE && !m->cannot_saturate;
+#else
+  return (void)m, 0;
+#endif
+}
+
+/* A row is quantised in three parts, each of which leaves its results in the row's first floats.
+ * This one finds how far the inputs reach above and below 0, and their sum. */
+NNET_INLINE void nnet_measure_row(float *row, const float *in, int n) {
   const int whole = n / NNET_LANES * NNET_LANES;
   const nnet_vec none = nnet_vsplat(0.0f);
   const nnet_vec rest = whole < n ? nnet_vload_part(in + whole, n - whole) : none;
   nnet_vec low = nnet_vmin(none, rest), high = nnet_vmax(none, rest), poison = rest;
-  for (int i = 0; i < whole; i += NNET_LANES) {
+  NNET_FOR_VECTORS(whole, {
     const nnet_vec x = nnet_vload(in + i);
     low = NNET_ANY_MIN(low, x);
     high = NNET_ANY_MAX(high, x);
     poison = nnet_vadd(poison, x);
-  }
-  const float depth = nnet_vhmax(NNET_TIMES(low, -1.0f));
+  })
+  row[0] = nnet_vhmax(high), row[1] = nnet_vhmax(NNET_TIMES(low, -1.0f)),
+  row[2] = nnet_vhsum(poison);
+}
+
+/* Spreads that range over 8 bits, so nothing saturates and zero stays exact. After the row's scale
+ * and offset, it leaves the gain and the zero point. */
+NNET_INLINE void nnet_scale_row(float *row, int is_unsigned) {
   /* Half a step is left at each end, for rounding. The floor keeps the scale a normal number. */
-  const float scale = (nnet_vhmax(high) + depth + 1e-25f) * (1.0f / 252.99f);
+  const float depth = row[1], scale = (row[0] + depth + 1e-25f) * (1.0f / 252.99f);
   const float gain = 1.0f / scale;
   float zero[NNET_LANES];
   nnet_vstore(zero, nnet_vround(nnet_vsplat(depth * gain + (is_unsigned ? 1.505f : -126.495f))));
-  row[0] = scale;
   /* Integers cannot hold NaN, so it reaches the outputs through the offset. */
-  row[1] = nnet_vhsum(poison) * 0.0f - zero[0] * scale;
-  int8_t *inputs = (int8_t *)(row + 2);
-  for (int i = 0; i < whole; i += NNET_LANES)
-    nnet_vstore_int8(inputs + i, nnet_vaffine(nnet_vload(in + i), gain, zero[0]));
-  for (int i = whole; i < nnet_round_up(n, 4); i += NNET_LANES)
-    nnet_vstore_int8(inputs + i, nnet_vaffine(rest, gain, zero[0]));
+  row[0] = scale, row[1] = row[2] * 0.0f - zero[0] * scale, row[2] = gain, row[3] = zero[0];
 }
+
+NNET_INLINE void nnet_quantize_row(float *row, const float *in, int n) {
+  const int whole = n / NNET_LANES * NNET_LANES;
+  const float gain = row[2], zero = row[3];
+  int8_t *const out = (int8_t *)(row + 2);
+  NNET_FOR_VECTORS(whole,
+                   { nnet_vstore_int8(out + i, nnet_vaffine(nnet_vload(in + i), gain, zero)); })
+  const nnet_vec rest = whole < n ? nnet_vload_part(in + whole, n - whole) : nnet_vsplat(0.0f);
+  for (int i = whole; i < nnet_round_up(n, 4); i += NNET_LANES)
+    nnet_vstore_int8(out + i, nnet_vaffine(rest, gain, zero));
+}
+
+#ifdef NNET_WIDE_ROWS
+NNET_INLINE void nnet_quantize_wide_row(float *row, const float *in, int n) {
+  const float gain = row[2], zero = row[3];
+  int8_t *out = (int8_t *)(row + 2);
+  for (; n >= 2 * NNET_LANES; n -= 2 * NNET_LANES, in += 2 * NNET_LANES, out += 4 * NNET_LANES)
+    nnet_vstore_int16(out, nnet_vaffine(nnet_vload(in), gain, zero),
+                      nnet_vaffine(nnet_vload(in + NNET_LANES), gain, zero));
+  if (n == 0) return;
+  const nnet_vec last =
+      n > NNET_LANES ? nnet_vload_part(in + NNET_LANES, n - NNET_LANES) : nnet_vsplat(0.0f);
+  nnet_vstore_int16(out, nnet_vaffine(nnet_vload_some(in, n), gain, zero),
+                    nnet_vaffine(last, gain, zero));
+}
+
+/* One panel for every row, in 16 bits. Its weights are widened once, into `wide`. */
+NNET_INLINE void nnet_wide_strip(const nnet_matrix *m, const nnet_operands *x, int panel,
+                                 int8_t *wide) {
+  const int depth = nnet_round_up(m->inputs, 4), line = 4 * NNET_PANEL;
+  const int8_t *const weights = (const int8_t *)m->values + (ptrdiff_t)panel * NNET_PANEL * depth;
+  for (int at = 0; at < NNET_PANEL * depth; at += line) {
+    NNET_UNROLL
+    for (int i = 0; i < line; i += 4 * NNET_LANES)
+      nnet_iwiden(wide + 2 * at + i, line, weights + at + i);
+  }
+  for (int row = 0; row < x->rows; row += NNET_WIDE_ROWS) {
+    const int8_t *in[NNET_WIDE_ROWS], *pairs = wide;
+    nnet_ivec sums[NNET_WIDE_ROWS * NNET_PANEL_VECTORS], w[NNET_PANEL_VECTORS];
+    nnet_vec result[NNET_WIDE_ROWS * NNET_PANEL_VECTORS];
+    NNET_UNROLL
+    for (int r = 0; r < NNET_WIDE_ROWS; r++)
+      in[r] = nnet_quantized_values(x->in + nnet_min(row + r, x->rows - 1) * x->in_pitch);
+    NNET_UNROLL
+    for (int i = 0; i < NNET_WIDE_ROWS * NNET_PANEL_VECTORS; i++) sums[i] = nnet_izero();
+    NNET_UNROLL_BY(2)
+    for (ptrdiff_t k = 0; k < 2 * depth; k += 4, pairs += line) {
+      NNET_UNROLL
+      for (int v = 0; v < NNET_PANEL_VECTORS; v++) {
+        w[v] = nnet_iload(pairs + 4 * NNET_LANES * v);
+        NNET_KEEP(w[v]);
+      }
+      NNET_UNROLL
+      for (int i = 0; i < NNET_WIDE_ROWS * NNET_PANEL_VECTORS; i++)
+        sums[i] = nnet_idot_pairs(sums[i], w[i % NNET_PANEL_VECTORS],
+                                  nnet_load_quad(in[i / NNET_PANEL_VECTORS] + k));
+    }
+    NNET_UNROLL
+    for (int i = 0; i < NNET_WIDE_ROWS * NNET_PANEL_VECTORS; i++) result[i] = nnet_ifloat(sums[i]);
+    nnet_finish_tile(m, x, row, NNET_WIDE_ROWS, panel, 1, result);
+  }
+}
+#endif
 
 #ifndef NNET_OWN_8X16
 /* The sums of eight outputs in NNET_DENSE_8X16, on a processor that it was not chosen for. */

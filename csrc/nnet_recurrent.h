@@ -6,10 +6,28 @@
 
 #include "nnet_activation.h"
 
-/* A gate needs no relative accuracy near 0, so its sigmoid can be the cheaper tanh. */
-NNET_INLINE nnet_vec nnet_vgate(int activation, nnet_vec x) {
-  if (!NNET_IS(activation, NNET_SIGMOID)) return nnet_vactivate(activation, x);
-  return nnet_vclip(nnet_vadd(nnet_vscaled_tanh(x, 0.5f, 2.0f), nnet_vsplat(0.5f)), 0.0f, 1.0f);
+/* A gate needs no relative accuracy near 0, so its sigmoid can be a cheaper one. Both are 1 when
+ * they are wide open. When they are shut, the first is 1e-13 and the second 0. */
+#ifdef NNET_OWN_LOGISTIC
+NNET_INLINE nnet_vec nnet_vsigmoid_times(nnet_vec x, nnet_vec value) {
+  return nnet_vquotient(value, nnet_vone_plus_exp_minus(nnet_vclip(x, -30.0f, 30.0f)));
+}
+#else
+NNET_INLINE nnet_vec nnet_vsigmoid_times(nnet_vec x, nnet_vec value) {
+  const nnet_vec share = nnet_vadd(nnet_vscaled_tanh(x, 0.5f, 2.0f), nnet_vsplat(0.5f));
+  return nnet_vmul(nnet_vclip(share, 0.0f, 1.0f), value);
+}
+#endif
+
+/* What the gate whose input is x lets through of a value. */
+NNET_INLINE nnet_vec nnet_vgated(int gate, nnet_vec x, nnet_vec value) {
+  if (NNET_IS(gate, NNET_SIGMOID)) return nnet_vsigmoid_times(x, value);
+  return nnet_vmul(nnet_vactivate(gate, x), value);
+}
+
+NNET_INLINE nnet_vec nnet_vgate(int gate, nnet_vec x) {
+  if (NNET_IS(gate, NNET_SIGMOID)) return nnet_vsigmoid_times(x, nnet_vsplat(1.0f));
+  return nnet_vactivate(gate, x);
 }
 
 /* A state that decays would reach subnormal numbers, which are slow. It goes to zero first. */
@@ -31,21 +49,16 @@ NNET_KERNEL void nnet_rnn_state(float *state, const float *in, int n) {
     nnet_vstore_some(state + i, nnet_vflush_denormals(NNET_UNITS(in, 0)), n - i);
 }
 
-/* Activates n gates in place, with `addend` unless that is NULL. Each activation is a long chain of
- * dependent instructions, and the processor overlaps many only if none waits for another. So
- * gates come first, and then what depends on them. */
-NNET_INLINE void nnet_activate_gates(float *gates, const float *addend, int n, int gate) {
-  for (int i = 0; i < n; i += NNET_LANES) {
-    const nnet_vec x = NNET_UNITS(gates, 0);
-    const nnet_vec open = nnet_vgate(gate, addend ? nnet_vadd(x, NNET_UNITS(addend, 0)) : x);
-    nnet_vstore_some(gates + i, open, n - i);
-  }
-}
-
-/* A GRU that resets after its matmul. `in` and `recurrent` each hold z, r and h. */
+/* A GRU that resets after its matmul. `in` and `recurrent` each hold z, r and h. Each
+ * activation is a long chain of dependent instructions, and the processor overlaps many only if
+ * none waits for another. So the gates come first, and then what depends on them. */
 NNET_KERNEL void nnet_gru_gates(float *state, const float *in, float *recurrent, int n,
                                 int activation, int gate) {
-  nnet_activate_gates(recurrent, in, 2 * n, gate);
+  NNET_FOR_VECTORS(2 * n, {
+    const nnet_vec x =
+        nnet_vadd(nnet_vload_some(recurrent + i, 2 * n - i), nnet_vload_some(in + i, 2 * n - i));
+    nnet_vstore_some(recurrent + i, nnet_vgate(gate, x), 2 * n - i);
+  })
   for (int i = 0; i < n; i += NNET_LANES) {
     const nnet_vec x =
         nnet_vfma(NNET_UNITS(recurrent, 1), NNET_UNITS(recurrent, 2), NNET_UNITS(in, 2));
@@ -59,8 +72,7 @@ NNET_KERNEL void nnet_gru_gates(float *state, const float *in, float *recurrent,
  * takes this kernel, and then the next. */
 NNET_KERNEL void nnet_gated(float *in_out, const float *x, int n, int gate) {
   for (int i = 0; i < n; i += NNET_LANES) {
-    const nnet_vec share = nnet_vgate(gate, NNET_UNITS(in_out, 0));
-    nnet_vstore_some(in_out + i, nnet_vmul(share, NNET_UNITS(x, 0)), n - i);
+    nnet_vstore_some(in_out + i, nnet_vgated(gate, NNET_UNITS(in_out, 0), NNET_UNITS(x, 0)), n - i);
   }
 }
 
@@ -73,20 +85,30 @@ NNET_KERNEL void nnet_gru_update(float *state, const float *z, const float *cand
   }
 }
 
-/* `state` holds h and c, and `in` holds i, f, c and o. */
+/* `state` holds h and c, and `in` holds i, f, c and o, which it spoils. This part needs no o. */
+NNET_INLINE void nnet_lstm_cell(float *state, float *in, int n, int activation, int gate) {
+  NNET_FOR_VECTORS(n, {
+    nnet_vstore_some(in + n + i, nnet_vgated(gate, NNET_UNITS(in, 1), NNET_UNITS(state, 1)), n - i);
+    nnet_vstore_some(in + 2 * n + i, nnet_vactivate(activation, NNET_UNITS(in, 2)), n - i);
+  })
+  NNET_FOR_VECTORS(n, {
+    const nnet_vec fresh = nnet_vgated(gate, NNET_UNITS(in, 0), NNET_UNITS(in, 2));
+    nnet_vstore_some(state + n + i, nnet_vflush_denormals(nnet_vadd(NNET_UNITS(in, 1), fresh)),
+                     n - i);
+  })
+}
+
+NNET_INLINE void nnet_lstm_output(float *state, float *in, int n, int activation, int gate) {
+  NNET_FOR_VECTORS(
+      n, { nnet_vstore_some(in + i, nnet_vactivate(activation, NNET_UNITS(state, 1)), n - i); })
+  NNET_FOR_VECTORS(n, {
+    nnet_vstore_some(state + i, nnet_vgated(gate, NNET_UNITS(in, 3), NNET_UNITS(in, 0)), n - i);
+  })
+}
+
 NNET_KERNEL void nnet_lstm_gates(float *state, float *in, int n, int activation, int gate) {
-  nnet_activate_gates(in, NULL, 2 * n, gate);
-  for (int i = 0; i < n; i += NNET_LANES) {
-    const nnet_vec kept = nnet_vmul(NNET_UNITS(in, 1), NNET_UNITS(state, 1));
-    const nnet_vec fresh = nnet_vactivate(activation, NNET_UNITS(in, 2));
-    nnet_vstore_some(state + n + i,
-                     nnet_vflush_denormals(nnet_vfma(NNET_UNITS(in, 0), fresh, kept)), n - i);
-  }
-  for (int i = 0; i < n; i += NNET_LANES) {
-    const nnet_vec output_gate = nnet_vgate(gate, NNET_UNITS(in, 3));
-    const nnet_vec h = nnet_vmul(output_gate, nnet_vactivate(activation, NNET_UNITS(state, 1)));
-    nnet_vstore_some(state + i, h, n - i);
-  }
+  nnet_lstm_cell(state, in, n, activation, gate);
+  nnet_lstm_output(state, in, n, activation, gate);
 }
 
 #endif

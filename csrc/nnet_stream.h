@@ -39,12 +39,23 @@ NNET_INLINE void nnet_pad_row(const nnet_queue *q, void *ring, int to) {
   nnet_fill((float *)ring + to, q->fill, q->width);
 }
 
+NNET_INLINE int nnet_ring_pads(const nnet_queue *q, int tick) {
+  return tick >= q->first_tick && tick < q->first_tick + q->padding;
+}
+
+/* Counts the rows that were just written. Gives the number of positions that are ready. */
+NNET_INLINE int nnet_ring_count(const nnet_queue *q, int32_t *cursor, int rows) {
+  /* Only streams of unequal length, which the model's framework refuses, could overfill it. */
+  const int count = nnet_min((int)cursor[NNET_COUNT] + q->before + rows, q->capacity);
+  cursor[NNET_COUNT] = count - q->before;
+  return count < q->span ? 0 : (count - q->span) / q->stride + 1;
+}
+
 /* Adds `steps` rows, which lie `pitch` apart, or one of padding if this tick of a flush is the
  * queue's. Gives the number of positions that are ready. */
 NNET_KERNEL int nnet_ring_push(const nnet_queue *q, void *ring, int32_t *cursor, const void *in,
                                int pitch, int steps, int tick) {
-  const int pads = tick >= q->first_tick && tick < q->first_tick + q->padding;
-  const int rows = pads ? 1 : steps;
+  const int pads = nnet_ring_pads(q, tick), rows = pads ? 1 : steps;
   int write = (int)cursor[NNET_WRITE];
   for (int row = 0; row < rows; row++) {
     if (pads)
@@ -54,10 +65,7 @@ NNET_KERNEL int nnet_ring_push(const nnet_queue *q, void *ring, int32_t *cursor,
     write = write + 1 == q->capacity ? 0 : write + 1;
   }
   cursor[NNET_WRITE] = write;
-  /* Only streams of unequal length, which the model's framework refuses, could overfill it. */
-  const int count = nnet_min((int)cursor[NNET_COUNT] + q->before + rows, q->capacity);
-  cursor[NNET_COUNT] = count - q->before;
-  return count < q->span ? 0 : (count - q->span) / q->stride + 1;
+  return nnet_ring_count(q, cursor, rows);
 }
 
 /* Moves on by `positions` that are ready. */
@@ -71,9 +79,8 @@ NNET_KERNEL void nnet_ring_take(const nnet_queue *q, int32_t *cursor, int positi
 /* Both of those, for a queue that waits for no other. No more steps come out than went in. */
 NNET_KERNEL int nnet_ring_advance(const nnet_queue *q, void *ring, int32_t *cursor, const void *in,
                                   int pitch, int steps, int tick) {
-  const int pads = tick >= q->first_tick && tick < q->first_tick + q->padding;
-  const int ready =
-      nnet_min(nnet_ring_push(q, ring, cursor, in, pitch, steps, tick), pads ? 1 : steps);
+  const int rows = nnet_ring_pads(q, tick) ? 1 : steps;
+  const int ready = nnet_min(nnet_ring_push(q, ring, cursor, in, pitch, steps, tick), rows);
   nnet_ring_take(q, cursor, ready);
   return ready;
 }

@@ -9,10 +9,10 @@
 /* Defines the kernel `head`, which stores `result` for each vector or float x of its input. */
 #define NNET_VECTOR_FUNCTION(head, result)                                                         \
   NNET_HELPER void head {                                                                          \
-    for (int i = 0; i < n; i += NNET_LANES) {                                                      \
+    NNET_FOR_VECTORS(n, {                                                                          \
       const nnet_vec x = nnet_vload_some(in + i, n - i);                                           \
       nnet_vstore_some(out + i, result, n - i);                                                    \
-    }                                                                                              \
+    })                                                                                             \
   }
 #define NNET_SCALAR_FUNCTION(head, result)                                                         \
   NNET_HELPER void head {                                                                          \

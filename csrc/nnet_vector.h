@@ -4,7 +4,15 @@
 #ifndef NNET_VECTOR_H
 #define NNET_VECTOR_H
 
-#if NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && NNET_COVERS(NNET_THIS_PATH, NNET_AVX512)
+/* Zen 4, which GCC 12 takes for Zen 3, widens float16 much faster in 256 bits than in 512. */
+#if defined(__znver3__) || defined(__znver4__)
+#define NNET_SUITS_AVX512 (!NNET_HAS(NNET_FLOAT16) || NNET_HAS(NNET_INT8))
+#else
+#define NNET_SUITS_AVX512 1
+#endif
+
+#if NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && NNET_COVERS(NNET_THIS_PATH, NNET_AVX512) &&      \
+    NNET_SUITS_AVX512
 #include "nnet_vector_avx512.h"
 #elif NNET_HAS(NNET_X86) && defined(NNET_ON_X86) && NNET_COVERS(NNET_THIS_PATH, NNET_AVX2)
 #include "nnet_vector_avx2.h"
@@ -15,6 +23,8 @@
 #elif NNET_HAS(NNET_HELIUM) && defined(NNET_ON_ARM) && defined(__ARM_FEATURE_MVE) &&               \
     (__ARM_FEATURE_MVE & 2)
 #include "nnet_vector_helium.h"
+#elif NNET_HAS(NNET_WASM) && defined(NNET_ON_WASM)
+#include "nnet_vector_wasm.h"
 #else
 #include "nnet_vector_portable.h"
 #if NNET_HAS(NNET_ARM_DSP) && defined(NNET_ON_ARM) && defined(__ARM_FP) &&                         \
@@ -24,6 +34,10 @@
 #endif
 
 #define NNET_PANEL_VECTORS (NNET_PANEL / NNET_LANES)
+/* Whether this is an application processor, on which unrolled code is worth its size. */
+#define NNET_HAS_MANY_REGISTERS (NNET_BLOCK_ROWS > 1)
+/* The sums that a matmul of many rows can keep in registers. */
+#define NNET_BLOCK_SUMS (NNET_BLOCK_ROWS * NNET_BLOCK_PANELS * NNET_PANEL_VECTORS)
 
 /* Up to `n` floats, for loops whose last vector may be partly filled. */
 NNET_INLINE nnet_vec nnet_vload_some(const float *p, int n) {
@@ -36,6 +50,15 @@ NNET_INLINE void nnet_vstore_some(float *p, nnet_vec v, int n) {
   else
     nnet_vstore_part(p, v, n);
 }
+
+/* Runs `statement` for the vector at each i below n. A short loop is unrolled, so that a fused
+ * layer's values can stay in registers. */
+#define NNET_FOR_VECTORS(n, statement)                                                             \
+  if (NNET_LANES >= 8 && NNET_IS_CONSTANT(n) && (n) <= 16 * NNET_LANES) {                          \
+    NNET_UNROLL                                                                                    \
+    for (int i = 0; i < (n); i += NNET_LANES) statement                                            \
+  } else                                                                                           \
+    for (int i = 0; i < (n); i += NNET_LANES) statement
 
 /* NaN stays NaN. */
 NNET_INLINE nnet_vec nnet_vclip(nnet_vec x, float low, float high) {

@@ -6,6 +6,8 @@
 
 #include <immintrin.h>
 
+#include "nnet_vector_x86.h"
+
 #define NNET_LANES 8
 #define NNET_STEP_PANELS 4
 #define NNET_BLOCK_ROWS 6
@@ -17,23 +19,13 @@ NNET_INLINE nnet_vec nnet_vload(const float *p) { return _mm256_loadu_ps(p); }
 NNET_INLINE void nnet_vstore(float *p, nnet_vec v) { _mm256_storeu_ps(p, v); }
 
 NNET_INLINE nnet_vec nnet_vload_part(const float *p, int n) {
+  if (NNET_IS_CONSTANT(n)) return nnet_load_pieces(p, n);
   const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
   return _mm256_maskload_ps(p, _mm256_cmpgt_epi32(_mm256_set1_epi32(n), lanes));
 }
 
-/* In pieces, since masked stores are slow on AMD processors. */
-NNET_INLINE void nnet_vstore_part(float *p, nnet_vec v, int n) {
-  __m128 rest = _mm256_castps256_ps128(v);
-  if (n & 4) {
-    _mm_storeu_ps(p, rest);
-    rest = _mm256_extractf128_ps(v, 1);
-  }
-  if (n & 2) {
-    _mm_storel_epi64((__m128i *)(void *)(p + (n & 4)), _mm_castps_si128(rest));
-    rest = _mm_movehl_ps(rest, rest);
-  }
-  if (n & 1) p[n - 1] = _mm_cvtss_f32(rest);
-}
+/* Masked stores are slow on AMD processors. */
+NNET_INLINE void nnet_vstore_part(float *p, nnet_vec v, int n) { nnet_store_pieces(p, v, n); }
 
 NNET_INLINE nnet_vec nnet_vload_float16(const uint16_t *p) {
   const __m128i halves = _mm_loadu_si128((const __m128i *)(const void *)p);
@@ -84,6 +76,25 @@ NNET_INLINE nnet_vec nnet_vldexp(nnet_vec a, nnet_vec n) {
   return _mm256_mul_ps(a, _mm256_castsi256_ps(_mm256_slli_epi32(exponent, 23)));
 }
 
+/* 1 + exp(-x) for |x| <= 80, within 1e-6 times |x| + 1, relatively: a power of 2^(1/8) from a
+ * table, times a minimax polynomial for the rest. */
+#define NNET_OWN_LOGISTIC
+NNET_INLINE nnet_vec nnet_vone_plus_exp_minus(nnet_vec x) {
+  const __m256 eighths = _mm256_mul_ps(x, _mm256_set1_ps(-8 * 1.44269504f));
+  const __m256i n = _mm256_cvtps_epi32(eighths);
+  const __m256 r = _mm256_sub_ps(eighths, _mm256_cvtepi32_ps(n)), one = _mm256_set1_ps(1.0f);
+  const __m256 table = _mm256_setr_ps(1.0f, 1.09050775f, 1.18920708f, 1.29683959f, 1.41421354f,
+                                      1.54221082f, 1.68179286f, 1.8340081f);
+  /* One shift of n gives the exponent. What it adds to the mantissa is taken off the table. */
+  const __m256i excess = _mm256_slli_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), 20);
+  const __m256i less = _mm256_sub_epi32(_mm256_castps_si256(table), excess);
+  const __m256i power =
+      _mm256_add_epi32(_mm256_permutevar8x32_epi32(less, n), _mm256_slli_epi32(n, 20));
+  __m256 sum = _mm256_fmadd_ps(r, _mm256_set1_ps(1.08391058e-4f), _mm256_set1_ps(3.75402547e-3f));
+  sum = _mm256_fmadd_ps(_mm256_fmadd_ps(sum, r, _mm256_set1_ps(0.0866434018f)), r, one);
+  return _mm256_fmadd_ps(sum, _mm256_castsi256_ps(power), one);
+}
+
 NNET_INLINE float nnet_vhsum(nnet_vec a) {
   const __m128 quad = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
   const __m128 pair = _mm_add_ps(quad, _mm_movehl_ps(quad, quad));
@@ -117,8 +128,38 @@ NNET_INLINE void nnet_vstore_int8(int8_t *p, nnet_vec v) {
   _mm_storel_epi64((__m128i *)(void *)p, _mm_packus_epi16(words, words));
 }
 
+#if NNET_THIS_PATH != NNET_AVX_VNNI
+/* Where pairs of products could saturate, many rows multiply faster in 16 bits. */
+#define NNET_WIDE_ROWS 4
+
+NNET_INLINE void nnet_vstore_int16(int8_t *p, nnet_vec first, nnet_vec second) {
+  const __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
+  _mm256_storeu_si256((__m256i *)(void *)p, _mm256_permute4x64_epi64(words, 0xd8));
+}
+
+NNET_INLINE nnet_ivec nnet_iload(const int8_t *p) {
+  return _mm256_loadu_si256((const __m256i *)(const void *)p);
+}
+
+/* Stores the first two of each lane's four weights in 16 bits, and the other two `apart` later. */
+NNET_INLINE void nnet_iwiden(int8_t *out, int apart, const int8_t *w) {
+  const __m256i order = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+  const __m256i bytes = _mm256_shuffle_epi8(nnet_iload(w), order);
+  _mm256_storeu_si256((__m256i *)(void *)out, _mm256_srai_epi16(_mm256_slli_epi16(bytes, 8), 8));
+  _mm256_storeu_si256((__m256i *)(void *)(out + apart), _mm256_srai_epi16(bytes, 8));
+}
+
+NNET_INLINE nnet_ivec nnet_idot_pairs(nnet_ivec sum, nnet_ivec w, nnet_quad x) {
+  sum = _mm256_add_epi32(sum, _mm256_madd_epi16(w, x));
+  NNET_KEEP(sum);
+  return sum;
+}
+#endif
+
+/* On AMD's processors, only the broadcast of a float takes no more than its load. */
 NNET_INLINE nnet_quad nnet_load_quad(const int8_t *inputs) {
-  return _mm256_set1_epi32(nnet_word(inputs));
+  return _mm256_castps_si256(_mm256_set1_ps(nnet_from_bits((uint32_t)nnet_word(inputs))));
 }
 NNET_INLINE nnet_ivec nnet_izero(void) { return _mm256_setzero_si256(); }
 NNET_INLINE nnet_vec nnet_ifloat(nnet_ivec a) { return _mm256_cvtepi32_ps(a); }

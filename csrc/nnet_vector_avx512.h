@@ -15,6 +15,8 @@
 #pragma GCC diagnostic pop
 #endif
 
+#include "nnet_vector_x86.h"
+
 #define NNET_LANES 16
 #define NNET_STEP_PANELS 4
 #define NNET_BLOCK_ROWS 4
@@ -26,52 +28,25 @@ NNET_INLINE nnet_vec nnet_vload(const float *p) { return _mm512_loadu_ps(p); }
 NNET_INLINE void nnet_vstore(float *p, nnet_vec v) { _mm512_storeu_ps(p, v); }
 
 NNET_INLINE nnet_vec nnet_vload_part(const float *p, int n) {
-  return _mm512_maskz_loadu_ps((__mmask16)((1u << n) - 1), p);
+  if (!NNET_IS_CONSTANT(n)) return _mm512_maskz_loadu_ps((__mmask16)((1u << n) - 1), p);
+  const __m256 low = n & 8 ? _mm256_loadu_ps(p) : nnet_load_pieces(p, n);
+  const __m256 high = nnet_load_pieces(p + (n & 8), n & 8 ? n - 8 : 0);
+  return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
 }
 
 NNET_INLINE void nnet_vstore_part(float *p, nnet_vec v, int n) {
-  _mm512_mask_storeu_ps(p, (__mmask16)((1u << n) - 1), v);
+  if (!NNET_IS_CONSTANT(n)) {
+    _mm512_mask_storeu_ps(p, (__mmask16)((1u << n) - 1), v);
+    return;
+  }
+  if (n & 8) _mm256_storeu_ps(p, _mm512_castps512_ps256(v));
+  nnet_store_pieces(p + (n & 8), n & 8 ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v),
+                    n & 7);
 }
 
 NNET_INLINE nnet_vec nnet_vload_float16(const uint16_t *p) {
   return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(const void *)p));
 }
-
-/* Zen 4, which GCC 12 takes for Zen 3, widens float16 almost twice as fast in half vectors. */
-#if (defined(__znver3__) || defined(__znver4__)) && defined(__F16C__) && defined(__FMA__)
-#define NNET_OWN_FLOAT16_ROW
-
-NNET_INLINE void nnet_float16_input(__m256 *sums, const uint16_t *weights, float x, int inputs,
-                                    int panels) {
-  NNET_UNROLL
-  for (int v = 0; v < 2 * panels; v++) {
-    const void *w = weights + (ptrdiff_t)(v / 2) * NNET_PANEL * inputs + v % 2 * 8;
-    sums[v] = _mm256_fmadd_ps(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)w)),
-                              _mm256_set1_ps(x), sums[v]);
-  }
-}
-
-/* The raw sums of one row by 1, 2 or 4 panels. Eight sums hide the latency of their additions. */
-NNET_INLINE void nnet_float16_row(nnet_vec *result, const uint16_t *weights, const float *in,
-                                  int inputs, int panels) {
-  const int count = 2 * panels, ways = 8 / count, whole = inputs / 4 * 4;
-  __m256 sums[8];
-  NNET_UNROLL
-  for (int i = 0; i < 8; i++) sums[i] = _mm256_setzero_ps();
-  for (int k = 0; k < whole; k += 4) {
-    NNET_UNROLL
-    for (int j = 0; j < 4; j++, weights += NNET_PANEL)
-      nnet_float16_input(sums + j % ways * count, weights, in[k + j], inputs, panels);
-  }
-  for (int k = whole; k < inputs; k++, weights += NNET_PANEL)
-    nnet_float16_input(sums, weights, in[k], inputs, panels);
-  NNET_UNROLL
-  for (int i = count; i < 8; i++) sums[i % count] = _mm256_add_ps(sums[i % count], sums[i]);
-  NNET_UNROLL
-  for (int p = 0; p < panels; p++)
-    result[p] = _mm512_insertf32x8(_mm512_castps256_ps512(sums[2 * p]), sums[2 * p + 1], 1);
-}
-#endif
 
 NNET_INLINE nnet_vec nnet_vload_int8(const int8_t *p) {
   const __m128i bytes = _mm_loadu_si128((const __m128i *)(const void *)p);
@@ -115,6 +90,25 @@ NNET_INLINE nnet_vec nnet_vless(nnet_vec a, nnet_vec b, nnet_vec yes, nnet_vec n
 
 NNET_INLINE nnet_vec nnet_vround(nnet_vec a) { return _mm512_cvtepi32_ps(_mm512_cvtps_epi32(a)); }
 NNET_INLINE nnet_vec nnet_vldexp(nnet_vec a, nnet_vec n) { return _mm512_scalef_ps(a, n); }
+
+/* As nnet_vector_avx2.h has it, but with powers of 2^(1/16). */
+#define NNET_OWN_LOGISTIC
+NNET_INLINE nnet_vec nnet_vone_plus_exp_minus(nnet_vec x) {
+  const __m512 sixteenths = _mm512_mul_ps(x, _mm512_set1_ps(-16 * 1.44269504f));
+  const __m512i n = _mm512_cvtps_epi32(sixteenths);
+  const __m512 r = _mm512_sub_ps(sixteenths, _mm512_cvtepi32_ps(n)), one = _mm512_set1_ps(1.0f);
+  const __m512 table =
+      _mm512_setr_ps(1.0f, 1.04427373f, 1.09050775f, 1.13878858f, 1.18920708f, 1.24185777f,
+                     1.29683959f, 1.35425556f, 1.41421354f, 1.47682619f, 1.54221082f, 1.61049032f,
+                     1.68179286f, 1.75625217f, 1.8340081f, 1.91520655f);
+  const __m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  const __m512i less = _mm512_sub_epi32(_mm512_castps_si512(table), _mm512_slli_epi32(lanes, 19));
+  const __m512i power =
+      _mm512_add_epi32(_mm512_permutexvar_epi32(n, less), _mm512_slli_epi32(n, 19));
+  const __m512 slope =
+      _mm512_fmadd_ps(r, _mm512_set1_ps(9.38385331e-4f), _mm512_set1_ps(0.043324233f));
+  return _mm512_fmadd_ps(_mm512_fmadd_ps(slope, r, one), _mm512_castsi512_ps(power), one);
+}
 
 NNET_INLINE float nnet_vhsum(nnet_vec a) { return _mm512_reduce_add_ps(a); }
 NNET_INLINE float nnet_vhmax(nnet_vec a) { return _mm512_reduce_max_ps(a); }

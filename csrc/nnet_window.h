@@ -17,7 +17,12 @@ NNET_KERNEL void nnet_im2col(const nnet_window *w, float *out, const float *in, 
   for (; count > 0; count--) {
     const int left = x * w->stride_x - w->left;
     const int whole = w->dilation_x == 1 && left >= 0 && left + w->size_x <= w->width;
-    for (int i = 0; i < w->size_y; i++, out += run) {
+    const int up = top + y * w->stride_y, down = up + (w->size_y - 1) * w->dilation_y;
+    /* Most positions meet no padding, and neither end of a ring. */
+    const int inside = NNET_HAS_MANY_REGISTERS && whole && !w->kept && up >= 0 && down < w->height;
+    for (int i = 0; inside && i < w->size_y; i++, out += run)
+      nnet_copy(out, in + (up + i * w->dilation_y) * w->row_pitch + left * w->channels, run);
+    for (int i = 0; !inside && i < w->size_y; i++, out += run) {
       const int row = nnet_window_row(w, top, y * w->stride_y + i * w->dilation_y);
       if (whole && row >= 0) {
         nnet_copy(out, in + row * w->row_pitch + left * w->channels, run);
@@ -108,11 +113,80 @@ NNET_INLINE void nnet_window_reduce(const nnet_window *w, int reduction, const f
                       channel, 1, w->channels - channel);
 }
 
+#define NNET_ROW_POSITIONS 8
+
+/* A depthwise convolution's n channels at `count` positions of row y, from x on. These share each
+ * weight, and their inputs too. Padding is looked for only if it `may_pad`. */
+NNET_INLINE void nnet_depthwise_positions(const nnet_window *w, float *out, int out_pitch,
+                                          const float *in, int top, int y, int x, int count,
+                                          int may_pad, const float *kernel, nnet_vec bias,
+                                          int activation, int n) {
+  nnet_vec sums[NNET_ROW_POSITIONS];
+  NNET_UNROLL
+  for (int p = 0; p < count; p++) sums[p] = bias;
+  NNET_UNROLL_BY(3)
+  for (int i = 0; i < w->size_y; i++, kernel += w->size_x * w->channels) {
+    const int row = nnet_window_row(w, top, y * w->stride_y + i * w->dilation_y);
+    if (row < 0) continue;
+    const float *const line = in + row * w->row_pitch;
+    NNET_UNROLL
+    for (int j = 0; j < w->size_x; j++) {
+      const nnet_vec weight = nnet_vload_some(kernel + j * w->channels, n);
+      NNET_UNROLL
+      for (int p = 0; p < count; p++) {
+        const int column = (x + p) * w->stride_x - w->left + j * w->dilation_x;
+        if (!may_pad || (column >= 0 && column < w->width))
+          sums[p] = nnet_vfma(nnet_vload_some(line + column * w->channels, n), weight, sums[p]);
+      }
+    }
+  }
+  out += (y * w->out_width + x) * out_pitch;
+  NNET_UNROLL
+  for (int p = 0; p < count; p++)
+    nnet_vstore_some(out + p * out_pitch, nnet_vactivate(activation, sums[p]), n);
+}
+
+/* The same for a whole row, in runs of `run` positions. Only the first and the last meet padding.
+ */
+NNET_INLINE void nnet_depthwise_row(const nnet_window *w, float *out, int out_pitch,
+                                    const float *in, int top, int y, int run, const float *kernel,
+                                    const float *bias, int activation, int channel, int n) {
+  const int last = (w->out_width - 1) / run * run;
+  const nnet_vec first = bias ? nnet_vload_some(bias + channel, n) : nnet_vsplat(0.0f);
+  out += channel, in += channel, kernel += channel;
+  if (last > 0)
+    nnet_depthwise_positions(w, out, out_pitch, in, top, y, 0, run, 1, kernel, first, activation,
+                             n);
+  for (int x = run; x < last; x += run)
+    nnet_depthwise_positions(w, out, out_pitch, in, top, y, x, run, 0, kernel, first, activation,
+                             n);
+  nnet_depthwise_positions(w, out, out_pitch, in, top, y, last, w->out_width - last, 1, kernel,
+                           first, activation, n);
+}
+
 /* `rows` rows of positions, whose results lie `out_pitch` apart. The kernel is [tap][channel], and
  * `bias` may be NULL. `activation` is one of those that nnet.h lists. */
 NNET_KERNEL void nnet_depthwise(const nnet_window *w, float *out, int out_pitch, const float *in,
                                 int top, int rows, const float *kernel, const float *bias,
                                 int activation) {
+#if NNET_HAS_MANY_REGISTERS && !defined(NNET_SHARE_KERNELS)
+  const int runs = (w->out_width + NNET_ROW_POSITIONS - 1) / NNET_ROW_POSITIONS;
+  const int run = (w->out_width + runs - 1) / runs, whole = w->channels / NNET_LANES * NNET_LANES;
+  const int reach =
+      ((runs - 1) * run - 1) * w->stride_x - w->left + (w->size_x - 1) * w->dilation_x;
+  if (run > 2 && w->size_x <= 7 && w->left <= run * w->stride_x && reach < w->width) {
+    for (int y = 0; y < rows; y++) {
+      NNET_UNROLL_BY(1)
+      for (int channel = 0; channel < whole; channel += NNET_LANES)
+        nnet_depthwise_row(w, out, out_pitch, in, top, y, run, kernel, bias, activation, channel,
+                           NNET_LANES);
+      if (whole < w->channels)
+        nnet_depthwise_row(w, out, out_pitch, in, top, y, run, kernel, bias, activation, whole,
+                           w->channels - whole);
+    }
+    return;
+  }
+#endif
   nnet_window_reduce(w, NNET_SUM, kernel, bias, activation, out, out_pitch, in, top, rows);
 }
 

@@ -58,8 +58,7 @@ class CodePath:
     name: str
     title: str
     headers: tuple[str, ...]  # those for one instruction set that it needs
-    # Whether it is for models with int8 matmuls, or for the others. None is for both.
-    for_int8: bool | None = None
+    precisions: tuple[str, ...]  # of the models that gain from it, by their narrowest matrices
 
     @property
     def macro(self) -> str:
@@ -74,13 +73,14 @@ class CodePath:
 _AVX2 = "nnet_vector_avx2.h", "nnet_quant_x86.h"
 _AVX512 = "nnet_vector_avx512.h", "nnet_quant_x86.h"
 _X86_PATHS = (  # the fastest first
-    CodePath("avx512_vnni", "AVX-512 with VNNI", _AVX512, for_int8=True),
-    CodePath("avx512", "AVX-512", _AVX512, for_int8=False),
-    CodePath("avx_vnni", "AVX2 with AVX-VNNI", _AVX2, for_int8=True),
-    CodePath("avx2", "AVX2", _AVX2),
+    CodePath("avx512_vnni", "AVX-512 with VNNI", _AVX512, ("int8",)),
+    # Zen 4 widens float16 much faster in 256 bits than in 512.
+    CodePath("avx512", "AVX-512", _AVX512, ("float32",)),
+    CodePath("avx_vnni", "AVX2 with AVX-VNNI", _AVX2, ("int8",)),
+    CodePath("avx2", "AVX2", _AVX2, ("float32", "float16", "int8")),
 )
 _DOTPROD = CodePath(
-    "dotprod", "AArch64 with dot products", ("nnet_vector_neon.h", "nnet_quant_neon.h"), True
+    "dotprod", "AArch64 with dot products", ("nnet_vector_neon.h", "nnet_quant_neon.h"), ("int8",)
 )
 
 
@@ -164,4 +164,12 @@ def find_target(name: str) -> Target:
 
 def block_of(options: CodeOptions) -> int:
     """The steps, or the rows of a matmul, that the code works on at once."""
-    return options.block or (1 if options.optimize == "size" else find_target(options.target).block)
+    usual = 1 if options.optimize == "size" else find_target(options.target).block
+    # An int8 matmul has more to prepare for each block.
+    return options.block or (2 * usual if options.precision == "int8" and usual > 1 else usual)
+
+
+def has_many_registers(options: CodeOptions) -> bool:
+    """Whether the code is to be fast on a processor with registers for many rows."""
+    is_for_speed = options.optimize == "speed" and block_of(options) > 1
+    return is_for_speed and find_target(options.target).block > 1

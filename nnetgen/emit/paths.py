@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection
 
 from nnetgen.emit.rendering import render
-from nnetgen.emit.routines import Routines
+from nnetgen.emit.routines import Routines, subroutine
 from nnetgen.emit.runtime import SHARED_FILES, kernel_text, source
 from nnetgen.plan import Plan
 from nnetgen.targets import CodePath
@@ -16,7 +16,7 @@ from nnetgen.targets import CodePath
 # Of these there is one copy.
 _COMMON = *SHARED_FILES, "nnet_load.h", "nnet_dispatch.h"
 _NAME = re.compile(r"\b(?:nnet|NNET)_\w+")
-_STARTS_FUNCTION = "NNET_INLINE", "NNET_HELPER", "NNET_KERNEL", "NNET_SHARED", "NNET_LAYER"
+_KINDS_OF_FUNCTION = "INLINE", "HELPER", "KERNEL", "SHARED", "FUSED", "LAYER"
 _COMMENT = re.compile(r" */\*.*?\*/", re.S)
 # A choice among the headers of instruction sets.
 _CHOICE = re.compile(r'^#(?:(?:el)?if .*\bNNET_ON_(?:\\\n|.)*|else)\n#include "(\w+\.h)"', re.M)
@@ -26,13 +26,15 @@ def path_copy(plan: Plan, path: CodePath, headers: Collection[str]) -> str:
     offered = _CHOICE.findall(source("nnet_vector.h") + source("nnet_quant.h"))
     kernels = kernel_text(headers, plan.symbols, {*_COMMON, *offered} - set(path.headers))
     own = set(_NAME.findall(kernels)) - set(_NAME.findall("".join(map(source, _COMMON))))
+    own |= {stage.name for stage in plan.subroutines}
     renamed = {
         **{x: f"{x}_{path.name.upper() if x.isupper() else path.name}" for x in own},
-        **{x: f"{x} {path.attribute}" for x in _STARTS_FUNCTION},
+        **{f"NNET_{x}": f"NNET_{x} {path.attribute}" for x in _KINDS_OF_FUNCTION},
         "NNET_THIS_PATH": path.macro,
     }
     entries = [Routines(plan, entry, path) for entry in plan.entries]
-    functions = [x for entry in entries for x in (*entry.stages(), *entry.routines())]
+    functions = [*map(subroutine, plan.subroutines)]
+    functions += [x for entry in entries for x in (*entry.stages(), *entry.routines())]
     text = _COMMENT.sub("", render("path.c", kernels=kernels, functions=functions))
     text = _NAME.sub(lambda name: renamed.get(name[0], name[0]), text)
     return re.sub(r"\n{3,}", "\n\n", text).strip()

@@ -50,6 +50,17 @@ def on_path(path: CodePath | None, name: str) -> str:
     return f"nnet_{path.name}_{name}" if path else name
 
 
+def subroutine(stage: Stage) -> Function:
+    body = [
+        *(definition(struct, "", INDENT) for struct in stage.structs),
+        *(f"  NNET_ALIGNED(64) {x.ctype} {x.name}[{x.size}];" for x in stage.buffers("local")),
+        *statements(stage.body),
+    ]
+    start = f"NNET_FUSED void {stage.name}"
+    comment = f"{literals.comment(stage.layer)} with the layers after it, and any others like them."
+    return Function(head(start, None, stage.parameters, OPEN), body, comment)
+
+
 @dataclass(frozen=True)
 class Routines:
     """Those of one entry point, for one path or else for the compiler's flags."""
@@ -144,7 +155,10 @@ class Routines:
         body = [
             *map(self._file_array, self._loaded(stage)),
             *(definition(x, "static " if x.static else "", INDENT) for x in stage.structs),
-            *(f"  {x.ctype} *const {x.name} = {self.address(x)};" for x in stage.scratch),
+            *(
+                f"  {x.ctype} *const {x.name} = {self.address(x)};"
+                for x in stage.buffers("scratch")
+            ),
             *statements(stage.body),
             *([f"  return {stage.result.name};"] if stage.result else []),
         ]

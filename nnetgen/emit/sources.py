@@ -7,7 +7,7 @@ from dataclasses import replace
 from nnetgen.emit.functions import public_functions
 from nnetgen.emit.paths import path_copy
 from nnetgen.emit.rendering import render
-from nnetgen.emit.routines import Function, Routines, built_in_name
+from nnetgen.emit.routines import Function, Routines, built_in_name, subroutine
 from nnetgen.emit.runtime import runtime_text, shared_sources
 from nnetgen.plan import Plan
 from nnetgen.plan.program import Data
@@ -19,7 +19,8 @@ def model_sources(plan: Plan, single_file: bool = False) -> dict[str, str]:
     headers = [kernel.header for kernel in plan.kernels]
     headers += ["nnet_load.h"] * bool(plan.file) + ["nnet_dispatch.h"] * bool(plan.paths)
     weights_apart = not (single_file or plan.file)
-    stages = [stage for entry in plan.entries for stage in Routines(plan, entry).stages()]
+    stages = [*map(subroutine, plan.subroutines)]
+    stages += [stage for entry in plan.entries for stage in Routines(plan, entry).stages()]
     functions = list(public_functions(plan))
     tagged = _tagged(plan, stages + functions) if weights_apart else {}
     sources = {

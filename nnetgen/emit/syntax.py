@@ -45,7 +45,7 @@ def listed(
 
 
 def array_name(base: Buffer | Data | Variable) -> str:
-    if isinstance(base, Buffer) and base.region != "scratch":
+    if isinstance(base, Buffer) and base.region in ("memory", "held"):
         return f"state->{base.region}.{base.name}"
     return base.name
 

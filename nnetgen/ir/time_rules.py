@@ -25,6 +25,11 @@ class Sliding:
         return self.after + max(self.before - (self.span - 1), 0)
 
     @property
+    def kept(self) -> int:
+        """The most steps that must be remembered from one call to the next."""
+        return max(self.span - 1, self.before)
+
+    @property
     def keeps_pace(self) -> bool:
         """Whether each step in gives one step out at once, as a causal convolution does."""
         return (self.stride, self.before, self.after) == (1, self.span - 1, 0)

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from nnetgen import limits
 from nnetgen.errors import LayerError, ModelError, NnetgenError
-from nnetgen.ir import DType, Graph, Node, Port
-from nnetgen.ir.phases import Phase
+from nnetgen.ir import DType, Graph, Node, Port, ops
+from nnetgen.ir.phases import Phase, phases
 from nnetgen.ir.shapes import step_size
 from nnetgen.model import Model
 from nnetgen.options import CodeOptions
+from nnetgen.plan.along_time.groups import Groups
+from nnetgen.plan.along_time.narrow import TILE_STEPS, find_narrow
 from nnetgen.plan.clocks import Unplannable
 from nnetgen.plan.kernels import C_TYPES, STORAGE, Kernel, Symbol
 from nnetgen.plan.lowering import Lowering
@@ -35,8 +37,9 @@ from nnetgen.plan.rules import apply_rule, queues
 from nnetgen.plan.rules.aliases import find_aliases, offer_alias
 from nnetgen.plan.rules.recurrent import fused_projections
 from nnetgen.plan.stages import name_stages
+from nnetgen.plan.subroutines import Subroutines
 from nnetgen.plan.weights.store import Weights
-from nnetgen.targets import CodePath, Target, block_of, find_target
+from nnetgen.targets import CodePath, Target, block_of, find_target, has_many_registers
 
 # With more matrices than this, a kernel for each would take long to compile, and crowd the cache.
 MOST_SPECIALISED_MATRICES = 48
@@ -54,15 +57,19 @@ def naming_problems(model: Model) -> Iterator[None]:
 def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: CodeOptions) -> Plan:
     """Plan `graphs`, which are the model's entry points after the passes and `quant`."""
     target, weights = find_target(options.target), Weights(name, options)
-    entries, symbols = [], set(map(Symbol, target.instruction_sets))
+    entries, symbols, subroutines = [], set(map(Symbol, target.instruction_sets)), Subroutines()
+    in_subroutines = 0
     for entry, graph in graphs.items():
         with naming_problems(model):
-            lowering = Lowering(graph, weights, block_of(options))
+            narrow, block = _narrow_layers(graph, options)
+            lowering = Lowering(graph, weights, subroutines, block)
             prefix = f"{name}_{entry}" if entry else name
-            entries.append(_plan_entry(entry, prefix, lowering, target))
+            entries.append(_plan_entry(entry, prefix, lowering, narrow))
         symbols |= lowering.features
-    parts = dict.fromkeys(p for entry in entries for stage in entry.stages for p in stage.parts)
-    crowded = len(weights.matrices) > MOST_SPECIALISED_MATRICES
+        in_subroutines += sum(isinstance(node.op, ops.Weighted) for node in narrow)
+    stages = [*(stage for entry in entries for stage in entry.stages), *subroutines.stages]
+    parts = dict.fromkeys(part for stage in stages for part in stage.parts)
+    crowded = len(weights.matrices) - in_subroutines > MOST_SPECIALISED_MATRICES
     symbols |= {part for part in parts if isinstance(part, Symbol)}
     plan = Plan(
         name,
@@ -70,6 +77,7 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
         data=tuple(part for part in parts if isinstance(part, Data)),
         matrices=tuple(dict.fromkeys(weights.matrices)),
         kernels=frozenset(part for part in parts if isinstance(part, Kernel)),
+        subroutines=subroutines.stages,
         symbols=frozenset(symbols),
         share_kernels=options.optimize == "size" or crowded,
         layer_kinds=model.layer_kinds,
@@ -83,9 +91,19 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
     return plan
 
 
+def _narrow_layers(graph: Graph, options: CodeOptions) -> tuple[set[Node], int]:
+    """The nodes to vectorise along time, and the block that suits the graph."""
+    block, known = block_of(options), phases(graph)
+    if block < TILE_STEPS // 2 or not has_many_registers(options):
+        return set(), block
+    narrow = find_narrow(graph, known, fused_projections(graph, known, options))
+    return narrow, options.block or (2 * TILE_STEPS if narrow else block)
+
+
 def _useful_paths(target: Target, symbols: Container[Symbol]) -> tuple[CodePath, ...]:
-    has_int8 = STORAGE["int8"] in symbols or Symbol(target.tiles.feature) in symbols
-    return tuple(path for path in target.paths if path.for_int8 in (None, has_int8))
+    used = ["int8"] * (Symbol(target.tiles.feature) in symbols)
+    used += [name for name in ("int8", "float16") if STORAGE[name] in symbols]
+    return tuple(path for path in target.paths if [*used, "float32"][0] in path.precisions)
 
 
 def _require_room(plan: Plan, entry: EntryPlan) -> None:
@@ -94,7 +112,8 @@ def _require_room(plan: Plan, entry: EntryPlan) -> None:
         raise Unplannable(largest.layer, LayerError("the state is past the limit of 2 GiB"))
 
 
-def _plan_entry(name: str, prefix: str, lowering: Lowering, target: Target) -> EntryPlan:
+def _plan_entry(name: str, prefix: str, lowering: Lowering, narrow: set[Node]) -> EntryPlan:
+    target = find_target(lowering.options.target)
     graph, symbols = lowering.graph, Names(frozenset())
     inputs = [_port(lowering, symbols, port, "const ") for port in graph.inputs]
     outputs = [_port(lowering, symbols, port, "") for port in graph.outputs]
@@ -105,8 +124,8 @@ def _plan_entry(name: str, prefix: str, lowering: Lowering, target: Target) -> E
         phase = _output_phase(graph, port.node)
         offer_alias(lowering, port.node, place, phase, lowering.schedule.output)
     find_aliases(lowering)
-    lowering.fused_projections = fused_projections(lowering)
-    _lower_nodes(lowering)
+    lowering.fused_projections = fused_projections(graph, lowering.phases, lowering.options)
+    _lower_nodes(lowering, narrow)
     _deliver(lowering, places)
     _update_states(lowering)
 
@@ -122,7 +141,7 @@ def _plan_entry(name: str, prefix: str, lowering: Lowering, target: Target) -> E
     if graph.streams:
         stream = StreamPlan(lowering.steps, lowering.tick, produced, lowering.block, schedule)
     ports = tuple(inputs), tuple(outputs)
-    scratch = target.aligns_scratch, lowering.weights.options.shared_scratch
+    scratch = target.aligns_scratch, lowering.options.shared_scratch
     return EntryPlan(name, prefix, graph, *ports, stream, routines, buffers, arenas, *scratch)
 
 
@@ -135,7 +154,7 @@ def _port(lowering: Lowering, symbols: Names, port: Port, qualifier: str) -> Por
     size, quant, home = step_size(shape), port.node.type.quant, None
     if quant:
         lowering.weights.assumptions.append(f"port {dtype} {quant.step.hex()} {quant.zero_point}")
-    if lowering.weights.options.ports_in_scratch and not port.held:
+    if lowering.options.ports_in_scratch and not port.held:
         if lowering.graph.streams:
             raise NnetgenError(
                 "--ports-in-scratch is for fixed shapes: a stream's ports hold one step."
@@ -155,21 +174,27 @@ def _receive(lowering: Lowering, node: Node, port: PortPlan) -> None:
     lowering.views[node] = view
 
 
-def _lower_nodes(lowering: Lowering) -> None:
+def _lower_nodes(lowering: Lowering, narrow: set[Node]) -> None:
     graph, nodes, chains = lowering.graph, list(lowering.graph.nodes), dict[Node, Chain]()
     # With larger blocks, speed matters more than RAM.
     if lowering.block == 1 and not graph.streams:
         computed = [x for x in nodes if x.operands and lowering.phases[x] == Phase.CALL]
         ports = {port.node for port in (*graph.inputs, *graph.outputs)}
-        free = () if lowering.weights.options.ports_in_scratch else ports
+        free = () if lowering.options.ports_in_scratch else ports
         found = find_chains(graph, computed, free, lowering.fused_projections)
         chains = {chain.links[0].node: chain for chain in found}
         nodes.sort(key=set(computed if chains else ()).__contains__)
+    groups = Groups(lowering, narrow)
     for node in nodes:
         if node in chains:
             lower_chain(lowering, chains[node])
+        elif node in narrow:
+            groups.add(node)
         elif node not in lowering.views:
+            if lowering.phases[node] >= groups.phase:
+                groups.finish()
             _lower(lowering, node)
+    groups.finish()
 
 
 def _lower(lowering: Lowering, node: Node) -> None:

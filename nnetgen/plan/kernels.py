@@ -159,6 +159,9 @@ LOOKUP = _kernel("nnet_lookup.h",
 IM2COL = _kernel("nnet_window.h",
     "void nnet_im2col(const nnet_window *w, float *out, const float *in, int top, int first, "
     "int count)")
+CONV_STEP = _kernel("nnet_conv_step.h",
+    "int nnet_conv_step(const nnet_matrix *m, const nnet_window *w, float *out, "
+    "const float *ring, int top, int rows, float *ahead, int32_t *holds, int late)")
 _PLANE = "const nnet_window *w, float *out, int out_pitch, const float *in, int top, int rows"
 DEPTHWISE = _kernel("nnet_window.h",
     f"void nnet_depthwise({_PLANE}, const float *kernel, const float *bias, int activation)")
@@ -177,6 +180,9 @@ GRU_UPDATE = _kernel("nnet_recurrent.h",
     "void nnet_gru_update(float *state, const float *z, const float *candidate, int n, int gate)")
 LSTM_GATES = _kernel("nnet_recurrent.h",
     "void nnet_lstm_gates(float *state, float *in, int n, int activation, int gate)")
+SMALL_LSTM = _kernel("nnet_small_lstm.h",
+    "void nnet_small_lstm(const nnet_matrix *projection, const nnet_matrix *m, float *state, "
+    "const float *in, float *work, int activation, int gate)")
 
 _PUSHED = ("const nnet_queue *q, void *ring, int32_t *cursor, const void *in, int pitch, "
     "int steps, int tick")
@@ -189,6 +195,27 @@ RING_READ = _kernel("nnet_stream.h",
     "int positions, int rows)")
 INITIAL_STATE = _kernel("nnet_stream.h",
     "void nnet_initial_state(void *state, int32_t *started, const void *initial, int bytes)")
+
+TILES = _kernel("nnet_time_tiles.h", "int nnet_tiles(int steps)")
+SINGLE_STEPS = _kernel("nnet_time_tiles.h", "int nnet_single_steps(int steps)")
+STEP_AFTER = _kernel("nnet_time_tiles.h", "int nnet_step_after(int tiles, int singles)")
+TO_TILES = _kernel("nnet_time_tiles.h",
+    "void nnet_to_tiles(float *out, const float *in, int pitch, int spacing, int channels, "
+    "int steps)")
+FROM_TILES = _kernel("nnet_time_tiles.h",
+    "void nnet_from_tiles(float *out, int pitch, const float *in, int channels, int steps)")
+HISTORY_WRITE = _kernel("nnet_time_tiles.h",
+    "int nnet_history_write(float *history, int capacity, int at, const float *in, int channels, "
+    "int steps)")
+HISTORY_ADVANCE = _kernel("nnet_time_stream.h",
+    "int nnet_history_advance(const nnet_queue *q, float *history, int32_t *cursor, "
+    "const float *in, int steps, int tick)")
+TIME_MATMUL = _kernel("nnet_time_matmul.h",
+    "void nnet_time_matmul(const nnet_matrix *m, float *out, const float *in, "
+    "const float *addend, int steps)")
+TIME_CONV = _kernel("nnet_time_matmul.h",
+    "void nnet_time_conv(const nnet_matrix *m, float *out, const float *history, int capacity, "
+    "int channels, int dilation, int top, int step, const float *addend, int steps)")
 
 _OPERANDS = "const void *a, int a_step, const void *b, int b_step, int n"
 CONVERT = _kernel("nnet_typed.h",

@@ -27,6 +27,7 @@ from nnetgen.plan.program import (
     Statement,
     Variable,
 )
+from nnetgen.plan.subroutines import Subroutines
 from nnetgen.plan.weights.store import Weights
 
 
@@ -41,14 +42,20 @@ class Lines:
 
 
 class Lowering:
-    def __init__(self, graph: Graph, weights: Weights, block: int) -> None:
+    def __init__(
+        self, graph: Graph, weights: Weights, subroutines: Subroutines, block: int
+    ) -> None:
         self.graph = graph
         self.weights = weights
+        self.options = weights.options
+        self.subroutines = subroutines
         self.block = block
         self.names = Names()
         self.phases = phases(graph)
         self.schedule = Schedule(graph, self.phases)
         self.most = self.schedule.most(block)
+        weighted = (node.op for node in graph.nodes if isinstance(node.op, ops.Weighted))
+        self.matrix_bytes = sum(x.values.nbytes for op in weighted for x in op.stored.values())
         self.routines = {phase: Routine() for phase in Phase}
         self.reset = Routine()
         self.steps, self.tick = Variable("steps"), Variable("tick")
@@ -95,6 +102,13 @@ class Lowering:
         self._bodies.append(statement.body)
         yield
         self._bodies.pop()
+
+    @contextmanager
+    def apart(self) -> Iterator[list[Statement]]:
+        """Statements made in here go into the list that this gives, and not into the stage."""
+        outer, self._bodies = self._bodies, [[]]
+        yield self._bodies[0]
+        self._bodies = outer
 
     @contextmanager
     def if_nonzero(self, value: Pointer | Count | None) -> Iterator[None]:

@@ -56,12 +56,13 @@ class Data:
 
 @dataclass(eq=False)
 class Buffer:
-    """An array in the state. Reset clears "memory", keeps "held", and "scratch" is shared."""
+    """An array in the state. Reset clears "memory", keeps "held", and "scratch" is shared. Only a
+    "local" one is not in the state, but on the stack."""
 
     name: str
     layer: str
     size: int
-    region: Literal["memory", "held", "scratch"] = "scratch"
+    region: Literal["memory", "held", "scratch", "local"] = "scratch"
     dtype: DType = DType.F32
     offset: int = 0  # in elements of the scratch array that holds it
 
@@ -216,13 +217,12 @@ class Stage:
     def structs(self) -> list[Struct]:
         return [part for part in self.parts if isinstance(part, Struct)]
 
-    @property
-    def scratch(self) -> list[Buffer]:
-        return [p for p in self.parts if isinstance(p, Buffer) and p.region == "scratch"]
+    def buffers(self, region: str) -> list[Buffer]:
+        return [part for part in self.parts if isinstance(part, Buffer) and part.region == region]
 
     @property
     def uses_state(self) -> bool:
-        return any(isinstance(part, Buffer) for part in self.parts)
+        return any(isinstance(part, Buffer) and part.region != "local" for part in self.parts)
 
 
 @dataclass
@@ -362,6 +362,7 @@ class Plan:
     data: tuple[Data, ...]
     matrices: tuple[MatrixSummary, ...]
     kernels: frozenset[Kernel]
+    subroutines: tuple[Stage, ...]  # kernels that were generated for this model
     symbols: frozenset[Symbol]  # those that the code uses, and the target's instruction sets
     share_kernels: bool
     layer_kinds: Mapping[str, str]

@@ -79,6 +79,7 @@ def emulate(model, target, run="return 0;", repeat="", **options):
     driver = f"""
         #include "net.h"
         int net_self_test();
+        void nnet_driver_init(net_state *state) {{ net_init(state); }}
         void nnet_driver_start(net_state *state, const void *const *inputs) {{}}
         int nnet_driver_run(net_state *state, int steps, {arrays}) {{ {run} }}
         void nnet_driver_repeat(net_state *state, int first, int calls, int block, {arrays}) {{

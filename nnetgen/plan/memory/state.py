@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nnetgen.ir import DType
 from nnetgen.plan.kernels import C_TYPES
-from nnetgen.plan.program import EntryPlan, Plan
+from nnetgen.plan.program import Buffer, EntryPlan, Plan
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,13 @@ def arena_name(dtype: DType) -> str:
 
 def lasting_members(entry: EntryPlan) -> dict[str, list[Member]]:
     """The inner structs, by name. C allows no empty one."""
+
+    def is_odd(buffer: Buffer) -> bool:
+        """Such arrays come last, so that they push no other off the start of a cache line."""
+        return entry.aligns_scratch and buffer.nbytes % 64 > 0
+
     regions = {
-        region: [Member(buffer.name, buffer.dtype, buffer.size) for buffer in entry.region(region)]
+        region: [Member(x.name, x.dtype, x.size) for x in sorted(entry.region(region), key=is_odd)]
         for region in ("memory", "held")
     }
     regions["memory"] += [TICK] if entry.flush_ticks else []

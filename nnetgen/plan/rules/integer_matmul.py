@@ -11,7 +11,7 @@ from nnetgen.targets import find_target
 
 
 def weights_of(lowering: Lowering, node: Node) -> QuantizedWeights:
-    tiles = find_target(lowering.weights.options.target).tiles
+    tiles = find_target(lowering.options.target).tiles
     lowering.features.add(Symbol(tiles.feature))
     return QuantizedWeights(lowering.weights, node.layer, tiles)
 

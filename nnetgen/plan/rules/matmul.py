@@ -10,9 +10,17 @@ from nnetgen.plan.memory.views import View
 from nnetgen.plan.program import ONE, Count, Pointer, Variable
 from nnetgen.plan.rules.arithmetic import activate
 from nnetgen.plan.weights.store import Matrix
+from nnetgen.quant.sparsity import PANEL
 
-# A matrix smaller than this stays in the first cache, whichever way it is read.
-ALTERNATING_BYTES = 32 << 10
+# Matrices smaller than this stay in the first cache, whichever way they are read.
+FIRST_CACHE_BYTES = 32 << 10
+
+
+def work_for(lowering: Lowering, matrix: Matrix, rows: int = 1) -> Pointer | None:
+    """Room for the quantised inputs, if the matrix needs them, as nnet_matmul.h asks."""
+    pitch = matrix.work_pitch
+    size = 2 * pitch * (rows + PANEL) if rows > 1 else pitch
+    return lowering.buffer("quantized", size) if pitch else None
 
 
 def multiply(
@@ -24,9 +32,7 @@ def multiply(
 ) -> None:
     """`pointers` are the output, the input and perhaps an addend, with rows `pitches` apart."""
     out, source, addend = (*pointers, None)[:3]
-    work = (
-        lowering.buffer("quantized", matrix.work_pitch * rows.most) if matrix.work_pitch else None
-    )
+    work = work_for(lowering, matrix, rows.most)
     if rows == ONE:
         lowering.call(kernels.GEMV, matrix.struct, out, source, addend, work)
         return
@@ -37,10 +43,10 @@ def multiply(
 
 def multiply_again(lowering: Lowering, matrix: Matrix, pointers: Sequence[Pointer]) -> None:
     """One row by a matrix that the next step will need too."""
-    if matrix.size < ALTERNATING_BYTES or lowering.block == 1:
+    if matrix.size < FIRST_CACHE_BYTES or lowering.block == 1:
         multiply(lowering, matrix, pointers)
         return
-    work = lowering.buffer("quantized", matrix.work_pitch) if matrix.work_pitch else None
+    work = work_for(lowering, matrix)
     direction = lowering.buffer("direction", 1, memory=True, dtype=DType.I32)
     lowering.call(kernels.GEMV_ALTERNATING, matrix.struct, *(*pointers, None)[:3], work, direction)
 

@@ -22,7 +22,7 @@ def state(lowering: Lowering, node: Node, op: ops.State, _: list[View]) -> None:
     if op.initial is None:
         return
     first, count = op.initial.ravel()[0], Count(op.initial.size)
-    if (op.initial == first).all() and not lowering.weights.options.weights_file:
+    if (op.initial == first).all() and not lowering.options.weights_file:
         call = filling(start, first.item(), count)
     else:
         values = lowering.weights.array(node.layer, "initial", op.initial)

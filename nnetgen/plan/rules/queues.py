@@ -11,7 +11,7 @@ from nnetgen.ir.shapes import step_size
 from nnetgen.ir.time_rules import Sliding
 from nnetgen.plan import kernels
 from nnetgen.plan.clocks import Clock
-from nnetgen.plan.kernels import Symbol
+from nnetgen.plan.kernels import Kernel, Symbol
 from nnetgen.plan.lowering import Lowering, filling
 from nnetgen.plan.memory.views import View
 from nnetgen.plan.names import identifier
@@ -27,7 +27,14 @@ class Queue:
     ring: Pointer
     cursor: Pointer
     capacity: int
-    pushed: tuple[Argument, ...]  # the arguments of nnet_ring_push
+    tick: Argument  # of a flush, if that pads it
+
+    def push(
+        self, lowering: Lowering, kernel: Kernel, *source: Argument, result: Variable | None = None
+    ) -> None:
+        """Add the steps that `lowering.rows` counts."""
+        queue = self.struct, self.ring, self.cursor
+        lowering.call(kernel, *queue, *source, lowering.rows, self.tick, result=result)
 
     def read(self, lowering: Lowering, shape: Shape, rows: int = 1) -> View:
         """Copy out the positions just taken, as steps of `shape`."""
@@ -38,21 +45,24 @@ class Queue:
         return out
 
 
-def _make_queue(
-    lowering: Lowering, source: View, slide: Sliding, kept: int, first_tick: int = 1
-) -> Queue:
-    """A queue for `source`, whose steps `lowering.rows` counts, that retains `kept` rows."""
-    source = lowering.packed(source, source.step_axes)
-    width, capacity = step_size(source.shape), kept + lowering.rows.most
-    if width * capacity > limits.TENSOR_ELEMENTS:
+def ring_buffer(
+    lowering: Lowering, size: int, dtype: DType = DType.F32, memory: bool = True
+) -> Pointer:
+    if size > limits.TENSOR_ELEMENTS:
         raise LayerError(f"its history is past the limit of {limits.TENSOR_ELEMENTS:,} values")
-    ring = lowering.buffer("history", capacity * width, memory=True, dtype=source.dtype)
+    return lowering.buffer("history", size, memory, dtype)
+
+
+def describe(
+    lowering: Lowering, ring: Pointer, capacity: int, width: int, slide: Sliding, node: Node | None
+) -> Queue:
+    """The queue in `ring`. It is under the window of `node`, if there is one."""
     cursor = lowering.buffer("cursor", CURSOR_SIZE, memory=True, dtype=DType.I32)
-    is_float, fill = source.dtype.is_float, cast(Argument, slide.fill)
+    is_float, fill = ring.dtype.is_float, cast(Argument, slide.fill)
     if not is_float:
         lowering.features.add(Symbol("NNET_INTEGER_QUEUES"))
         fill = int(slide.fill)
-    if source.dtype is DType.I8 and (slide.before or slide.flush_steps):  # It may be a zero point.
+    if ring.dtype is DType.I8 and (slide.before or slide.flush_steps):  # It may be a zero point.
         (fill,) = lowering.weights.integers(lowering.stage.layer, "padding", int(slide.fill))
     fields: dict[str, Argument] = {
         "type": ring.type,
@@ -61,7 +71,7 @@ def _make_queue(
         "span": slide.span,
         "stride": slide.stride,
         "before": slide.before,
-        "first_tick": first_tick,
+        "first_tick": lowering.schedule.first_ticks[node] if node else 1,
         "padding": slide.flush_steps,
         "fill": float(slide.fill) if is_float else 0.0,
         "integer_fill": 0 if is_float else fill,
@@ -71,8 +81,17 @@ def _make_queue(
         call = filling(ring, fill, Count(capacity * width))
         lowering.reset.stages.append(Stage(lowering.stage.layer, [call]))
     tick = Count(1, lowering.tick) if slide.flush_steps else 0
-    pushed = struct, ring, cursor, source.start, source.pitch, lowering.rows, tick
-    return Queue(struct, ring, cursor, capacity, pushed)
+    return Queue(struct, ring, cursor, capacity, tick)
+
+
+def _queue_of_rows(
+    lowering: Lowering, source: View, slide: Sliding, kept: int, node: Node | None = None
+) -> tuple[Queue, View]:
+    """A queue that retains `kept` rows beside those of a call, and `source` as it takes it."""
+    source = lowering.packed(source, source.step_axes)
+    width, capacity = step_size(source.shape), kept + lowering.rows.most
+    ring = ring_buffer(lowering, capacity * width, source.dtype)
+    return describe(lowering, ring, capacity, width, slide, node), source
 
 
 def _export_count(lowering: Lowering, clock: Clock) -> Variable:
@@ -83,14 +102,21 @@ def _export_count(lowering: Lowering, clock: Clock) -> Variable:
     return variable
 
 
-def advance_ring(lowering: Lowering, node: Node, source: View) -> Queue:
+def advance(
+    lowering: Lowering, node: Node, kernel: Kernel, queue: Queue, *source: Argument
+) -> None:
     """Queue a node's operand. From here on, `lowering.rows` counts the positions that are ready."""
     slide, clock = lowering.schedule.slides[node], lowering.schedule.of[node]
-    kept = max(slide.span - 1, slide.before)
-    queue = _make_queue(lowering, source, slide, kept, lowering.schedule.first_ticks[node])
     ready = None if slide.keeps_pace else _export_count(lowering, clock)
-    lowering.call(kernels.RING_ADVANCE, *queue.pushed, result=ready)
+    queue.push(lowering, kernel, *source, result=ready)
     lowering.rows = lowering.counts[clock]
+
+
+def advance_ring(lowering: Lowering, node: Node, source: View) -> Queue:
+    """The same, for a ring of rows that it makes."""
+    slide = lowering.schedule.slides[node]
+    queue, source = _queue_of_rows(lowering, source, slide, slide.kept, node)
+    advance(lowering, node, kernels.RING_ADVANCE, queue, source.start, source.pitch)
     return queue
 
 
@@ -103,19 +129,22 @@ def waits(lowering: Lowering, node: Node, clock: Clock) -> bool:
 def align(lowering: Lowering, nodes: Sequence[Node], clock: Clock) -> list[View]:
     """The views of `nodes`, with early streams delayed to `clock`, which `lowering.rows` counts."""
     queues: dict[Node, Queue] = {}
+    ready: list[Variable] = []
+    is_counted = clock in lowering.counts or 0 in clock.leads.values()
     for node in dict.fromkeys(node for node in nodes if waits(lowering, node, clock)):
         own = lowering.schedule.of[node]
         lowering.rows = lowering.counts[own]
         # The room must also serve the join's own largest count, which may be another stream's.
         kept = max(clock.leads[own], lowering.most[clock] - lowering.rows.most)
-        queues[node] = _make_queue(lowering, lowering.views[node], Sliding(1), kept)
-    if clock in lowering.counts or 0 in clock.leads.values():
+        queues[node], rows = _queue_of_rows(lowering, lowering.views[node], Sliding(1), kept)
+        result = None if is_counted else Variable(lowering.names.claim("ready"))
+        queues[node].push(lowering, kernels.RING_PUSH, rows.start, rows.pitch, result=result)
+        ready += [result] if result else []
+    if is_counted:
         latest = next((parent for parent, lead in clock.leads.items() if not lead), clock)
         lowering.counts.setdefault(clock, lowering.counts[latest])
-        for queue in queues.values():
-            lowering.call(kernels.RING_PUSH, *queue.pushed)
     else:
-        _count_common_steps(lowering, list(queues.values()), _export_count(lowering, clock))
+        _count_common_steps(lowering, ready, _export_count(lowering, clock))
     lowering.rows = lowering.counts[clock]
     views = {node: lowering.views[node] for node in nodes}
     for node, queue in queues.items():
@@ -124,14 +153,10 @@ def align(lowering: Lowering, nodes: Sequence[Node], clock: Clock) -> list[View]
     return [views[node] for node in nodes]
 
 
-def _count_common_steps(lowering: Lowering, queues: Sequence[Queue], result: Variable) -> None:
+def _count_common_steps(lowering: Lowering, ready: Sequence[Variable], result: Variable) -> None:
     """Where no stream is always the latest, the steps that all have are counted as they come."""
-    least: Variable | None = None
-    for queue in queues:
-        ready = Variable(lowering.names.claim("ready"))
-        lowering.call(kernels.RING_PUSH, *queue.pushed, result=ready)
-        if least:
-            both = result if queue is queues[-1] else Variable(lowering.names.claim("ready"))
-            lowering.call(kernels.MIN, Count(1, least), Count(1, ready), result=both)
-            ready = both
-        least = ready
+    least = ready[0]
+    for other in ready[1:]:
+        both = result if other is ready[-1] else Variable(lowering.names.claim("ready"))
+        lowering.call(kernels.MIN, Count(1, least), Count(1, other), result=both)
+        least = both

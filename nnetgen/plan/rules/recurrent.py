@@ -1,9 +1,11 @@
 """Recurrent cells: a loop over steps, around matmuls and elementwise passes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from nnetgen.ir import IDENTITY, Activation, DType, Node, ops
+from nnetgen.ir import IDENTITY, Activation, DType, Graph, Node, ops
+from nnetgen.ir.phases import Phase
+from nnetgen.options import CodeOptions
 from nnetgen.plan import kernels
 from nnetgen.plan.kernels import FUSED
 from nnetgen.plan.lowering import Lowering
@@ -11,21 +13,24 @@ from nnetgen.plan.memory.views import View
 from nnetgen.plan.program import Count, Pointer
 from nnetgen.plan.rules.integer_cells import integer_step
 from nnetgen.plan.rules.integer_matmul import IntegerMatmul
-from nnetgen.plan.rules.matmul import matrix_of, multiply, multiply_again
+from nnetgen.plan.rules.matmul import matrix_of, multiply, multiply_again, work_for
 from nnetgen.plan.weights.store import Matrix
+from nnetgen.targets import has_many_registers
 
 # Makes the calls of one step, given the state and the projected input.
 Step = Callable[[Pointer, Pointer], None]
+_SMALL_UNITS = 48  # NNET_SMALL_UNITS in the runtime
+_FEW_INPUTS = 4
 _ADD, _MULTIPLY = kernels.BINARY["add"], kernels.BINARY["multiply"]
 
 
-def fused_projections(lowering: Lowering) -> set[Node]:
-    """Projections of fixed-length inputs, which their cell computes as it goes. Whole, they would
-    often be the largest tensors of the model."""
+def fused_projections(
+    graph: Graph, phases: Mapping[Node, Phase], options: CodeOptions
+) -> set[Node]:
+    """Projections that their cell computes as it goes. Of a fixed length, they would often be the
+    largest tensors of the model. In a stream, a few inputs are not worth a pass of their own."""
     projections = (
-        (cell.operands[0], cell)
-        for cell in lowering.graph.nodes
-        if isinstance(cell.op, ops.Recurrent)
+        (cell.operands[0], cell) for cell in graph.nodes if isinstance(cell.op, ops.Recurrent)
     )
     return {
         x
@@ -33,10 +38,32 @@ def fused_projections(lowering: Lowering) -> set[Node]:
         if isinstance(x.op, ops.Linear)
         and x.op.activation == IDENTITY
         and len(x.operands) == 1
-        and not x.timed
-        and lowering.graph.uses[x] == 1
-        and lowering.phases[x] == lowering.phases[cell]
+        and (not x.timed or _takes_raw_inputs(cell, options))
+        and graph.uses[x] == 1
+        and phases[x] == phases[cell]
     }
+
+
+def _is_small_lstm(op: ops.Op, options: CodeOptions) -> bool:
+    return (
+        type(op) is ops.Recurrent
+        and has_many_registers(options)
+        and op.cell == "lstm"
+        and not op.stored["recurrent"].block
+        and op.units <= _SMALL_UNITS
+        and not op.extras
+        and {op.activation, op.gate} <= FUSED.keys()
+    )
+
+
+def _takes_raw_inputs(cell: Node, options: CodeOptions) -> bool:
+    """Whether nnet_small_lstm can do the projection itself."""
+    op = cell.operands[0].op
+    if not (_is_small_lstm(cell.op, options) and isinstance(op, ops.Linear)):
+        return False
+    matrix = op.stored[""]
+    is_plain = not (matrix.block or matrix.quantizes_inputs)
+    return is_plain and len(matrix.values) <= _FEW_INPUTS and len(cell.operands) == 1
 
 
 def recurrent(lowering: Lowering, node: Node, op: ops.Recurrent, views: list[View]) -> None:
@@ -46,6 +73,8 @@ def recurrent(lowering: Lowering, node: Node, op: ops.Recurrent, views: list[Vie
     state = _start(lowering, node, op, views[1] if op.has_initial else None)
     if isinstance(op, ops.IntegerRecurrent):
         step = integer_step(lowering, node, op)
+    elif _is_small_lstm(op, lowering.options):
+        step = _small_lstm(lowering, node, op)
     else:
         step = _STEPS[op.cell](lowering, node, op)
     # Stand-ins keep the loops the same where there is no mask or no sequence to write.
@@ -72,7 +101,7 @@ def _inputs(
 ) -> Iterator[tuple[tuple[Count, Count], Pointer]]:
     """Loop over the steps. Gives the step's number, in two parts, and its projected input."""
     projection, steps = node.operands[0], lowering.length(source.shape[1])
-    if projection not in lowering.fused_projections:
+    if projection not in lowering.fused_projections or _takes_raw_inputs(node, lowering.options):
         with lowering.chunks(steps, 1) as (index, _):
             yield (Count(0), index), start + index * source.strides[1]
         return
@@ -219,6 +248,20 @@ def _lstm(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
             lowering.call(kernels.COPY, state, o, n)
 
     return _lstm_with_extras(lowering, node, op, matrix, i) if op.extras else step
+
+
+def _small_lstm(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
+    source, projection = node.operands[0], None
+    if source in lowering.fused_projections and _takes_raw_inputs(node, lowering.options):
+        assert isinstance(source.op, ops.Linear)
+        projection = matrix_of(lowering, source, source.op).struct
+    matrix = lowering.weights.matrix(node.layer, "recurrent", op.stored["recurrent"], op.bias)
+    work, activations = work_for(lowering, matrix), (FUSED[op.activation], FUSED[op.gate])
+
+    def step(state: Pointer, x: Pointer) -> None:
+        lowering.call(kernels.SMALL_LSTM, projection, matrix.struct, state, x, work, *activations)
+
+    return step
 
 
 def _lstm_with_extras(

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nnetgen.ir import IDENTITY, Node, Window, ops
+from nnetgen.ir import IDENTITY, DType, Node, Window, ops
 from nnetgen.plan import kernels
-from nnetgen.plan.kernels import FUSED
+from nnetgen.plan.kernels import FUSED, Symbol
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.views import View, time_first
-from nnetgen.plan.program import Argument, Count, Element, Pointer, Struct
+from nnetgen.plan.program import Argument, Count, Element, Pointer, Struct, Variable
 from nnetgen.plan.rules.arithmetic import activate
-from nnetgen.plan.rules.matmul import matrix_of, multiply
+from nnetgen.plan.rules.matmul import FIRST_CACHE_BYTES, matrix_of, multiply
 from nnetgen.plan.rules.queues import CURSOR_TOP, advance_ring
+from nnetgen.plan.weights.store import Matrix
+from nnetgen.quant.sparsity import PANEL
+from nnetgen.targets import has_many_registers
 
 Windowed = ops.Conv | ops.Depthwise | ops.Pool
 
@@ -86,14 +89,42 @@ def planes(lowering: Lowering, node: Node, op: Windowed, source: View) -> Iterat
 
 def conv(lowering: Lowering, node: Node, op: ops.Conv, views: list[View]) -> None:
     matrix, inputs = matrix_of(lowering, node, op), len(op.stored[""].values)
-    with (
-        planes(lowering, node, op, views[0]) as plane,
-        lowering.chunks(plane.rows * plane.out_width, lowering.block) as (first, rows),
-    ):
-        columns = lowering.buffer("im2col", rows.most * inputs)
-        lowering.call(kernels.IM2COL, plane.window, columns, plane.source, plane.top, first, rows)
-        out = plane.out + first * plane.out_pitch
-        multiply(lowering, matrix, [out, columns], [plane.out_pitch, inputs], rows)
+    with planes(lowering, node, op, views[0]) as plane:
+        count = plane.rows * plane.out_width
+        if _looks_ahead(lowering, node, op, matrix):
+            count = _single_step(lowering, node, matrix, plane)
+        with lowering.chunks(count, lowering.block) as (first, rows):
+            columns = lowering.buffer("im2col", rows.most * inputs)
+            source = plane.source, plane.top, first, rows
+            lowering.call(kernels.IM2COL, plane.window, columns, *source)
+            out = plane.out + first * plane.out_pitch
+            multiply(lowering, matrix, [out, columns], [plane.out_pitch, inputs], rows)
+
+
+def _looks_ahead(lowering: Lowering, node: Node, op: ops.Conv, matrix: Matrix) -> bool:
+    """Whether nnet_conv_step can serve, and has loads to save."""
+    (window, *others), stored = op.windows, op.stored[""]
+    return (
+        has_many_registers(lowering.options)
+        and node.across_steps
+        and (node.shape[:-2], others, window.stride) == ((1,), [], 1)
+        and window.size > 1
+        and matrix.struct.fields["layout"] == Symbol("NNET_DENSE")
+        and not stored.quantizes_inputs
+        and lowering.matrix_bytes > FIRST_CACHE_BYTES
+    )
+
+
+def _single_step(lowering: Lowering, node: Node, matrix: Matrix, plane: Plane) -> Count:
+    """Gives the rows that are left for the usual way."""
+    outputs, left = node.shape[-1] or 0, Variable(lowering.names.claim("rows_left"))
+    ahead = lowering.buffer("ahead", outputs + -outputs % PANEL, memory=True)
+    holds = lowering.buffer("holds", 1, memory=True, dtype=DType.I32)
+    is_late = list(lowering.schedule.slides).index(node) % 2
+    source = plane.source, plane.top, plane.rows
+    arguments = matrix.struct, plane.window, plane.out, *source, ahead, holds, is_late
+    lowering.call(kernels.CONV_STEP, *arguments, result=left)
+    return Count(1, left, plane.rows.most)
 
 
 def depthwise(lowering: Lowering, node: Node, op: ops.Depthwise, views: list[View]) -> None:
