@@ -53,7 +53,7 @@ NNET_INLINE nnet_vec nnet_vadd(nnet_vec a, nnet_vec b) { return _mm256_add_ps(a,
 NNET_INLINE nnet_vec nnet_vsub(nnet_vec a, nnet_vec b) { return _mm256_sub_ps(a, b); }
 NNET_INLINE nnet_vec nnet_vmul(nnet_vec a, nnet_vec b) { return _mm256_mul_ps(a, b); }
 NNET_INLINE nnet_vec nnet_vdiv(nnet_vec a, nnet_vec b) { return _mm256_div_ps(a, b); }
-NNET_INLINE nnet_vec nnet_vquotient(nnet_vec a, nnet_vec b) { return _mm256_div_ps(a, b); }
+NNET_INLINE nnet_vec nnet_vquotient(nnet_vec a, nnet_vec b) { NNET_RETURN_QUOTIENT(a, b); }
 NNET_INLINE nnet_vec nnet_vfma(nnet_vec a, nnet_vec b, nnet_vec c) {
   return _mm256_fmadd_ps(a, b, c);
 }

@@ -1,11 +1,20 @@
 /* The nnetgen runtime. SPDX-License-Identifier: BSD-3-Clause
  *
- * Parts of a 256-bit vector, for AVX2 and AVX-512. A load gets its value straight from a store only
- * if that store holds all of it, and neither is masked. So both take the same pieces. */
+ * What AVX2 and AVX-512 share. */
 #ifndef NNET_VECTOR_X86_H
 #define NNET_VECTOR_X86_H
 
-/* The first n floats, for n from 0 to 3. */
+/* -ffast-math would estimate a quotient, and then a gate that is wide open would leak. */
+#if defined(__GNUC__) && defined(__FAST_MATH__)
+#define NNET_RETURN_QUOTIENT(a, b)                                                                 \
+  __asm__("vdivps {%2, %1, %0|%0, %1, %2}" : "=v"(a) : "v"(a), "v"(b));                            \
+  return a
+#else
+#define NNET_RETURN_QUOTIENT(a, b) return nnet_vdiv(a, b)
+#endif
+
+/* The first n floats, for n from 0 to 3. A load gets its value straight from a store only if that
+ * store holds all of it, and neither is masked. So loads and stores take the same pieces. */
 NNET_INLINE __m128 nnet_load_few(const float *p, int n) {
   if (n < 2) return n ? _mm_load_ss(p) : _mm_setzero_ps();
   const __m128 two = _mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)(const void *)p));

@@ -1,6 +1,5 @@
 """--self-test: a C file that checks the model on the user's own board."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,8 @@ from nnetgen import examples
 from nnetgen.emit import render
 from nnetgen.errors import NnetgenError
 from nnetgen.examples import step_by_step
-from nnetgen.ir import Array, Graph, Node, evaluate
-from nnetgen.ir.evaluator import results_of
+from nnetgen.ir import Array, Graph, evaluate
+from nnetgen.ir.evaluator import precisely
 from nnetgen.model import Model
 from nnetgen.options import CodeOptions
 from nnetgen.plan.program import EntryPlan, Plan, PortPlan
@@ -108,11 +107,6 @@ def _trial(entry: EntryPlan, in_float: Graph, by_rms: bool, exact: bool) -> Tria
 
 
 def _results(graph: Graph, inputs: list[list[Array]]) -> list[Array]:
-    """Each op computes in float64, so that this machine's arithmetic tips no rounding."""
-
-    def precisely(node: Node, operands: Sequence[Array]) -> list[Array]:
-        return results_of(node, [x.astype(float) if x.dtype.kind == "f" else x for x in operands])
-
     each = [evaluate(graph, example, compute=precisely) for example in inputs]
     return [np.stack(output).astype(float) for output in zip(*each, strict=True)]
 

@@ -45,6 +45,14 @@ def evaluate(
     return results[: len(wanted)]
 
 
+def precisely(node: Node, operands: Sequence[Array]) -> list[Array]:
+    """`results_of` in float64, so that what is rounded from it is the same on every machine."""
+    if isinstance(node.op, ops.Recurrent) and node.dtype.is_float:
+        op = replace(node.op, weights=node.op.weights.astype(float))
+        node = Node(op, node.operands, node.layer)
+    return results_of(node, [x.astype(float) if x.dtype.kind == "f" else x for x in operands])
+
+
 def values_of(
     roots: Sequence[Node], given: dict[Node, Array], compute: Compute | None = None
 ) -> list[Array]:

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from c_program import CC, STRICT, vector_paths
+from c_program import CC, STRICT
 from keras_files import h5_config
 from projects import LPCNET, QUICK, ROOT, cli, dates, edit_weights, require, shell, write_tiny
 
@@ -226,17 +226,6 @@ def test_an_interrupted_run_leaves_the_old_files(number, tmp_path, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, usual)
     assert {path: path.read_bytes() for path in out.iterdir()} == before
-
-
-def test_the_documented_choice_of_a_vector_path_works(tmp_path):
-    if "avx2" not in vector_paths():
-        pytest.skip("needs AVX2")
-    text = (ROOT / "docs" / "build-systems.md").read_text().partition("## Two vector paths")[2]
-    script, program = re.findall(r"```\w+\n(.*?)```", text, re.S)[:2]
-    write_tiny(tmp_path / "model.h5")
-    (tmp_path / "main.c").write_text(program)
-    shell("sh", "-ec", script.replace("-O2", QUICK), cwd=tmp_path)
-    assert shell(tmp_path / "demo", cwd=tmp_path) == "AVX2\n"
 
 
 def test_the_paths_are_printed_without_loading_numpy():

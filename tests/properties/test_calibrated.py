@@ -110,19 +110,9 @@ def every_kernel():
     return model, inputs
 
 
-@pytest.mark.parametrize(
-    ("target", "compiler", "flags"),
-    [
-        *((name, "", "") for name in boards.BOARDS if name != "cortex-m7"),
-        *((name, "clang", "-Os") for name in ("cortex-m0", "cortex-m4", "cortex-m55")),
-        ("cortex-m55", "", "-O1 -D__ARM_RWPI"),
-    ],
-)
+@pytest.mark.parametrize(("target", "compiler", "flags"), boards.INTEGER_BUILDS)
 def test_every_target(target, compiler, flags, every_kernel, monkeypatch):
-    boards.require_board(target)
-    boards.require(*compiler.split())
-    monkeypatch.setenv("TARGET_CC", compiler)
-    monkeypatch.setenv("TARGET_CFLAGS", f"{flags} -Wall -Wextra -Werror -Wno-unused-parameter")
+    boards.build_strictly(target, compiler, flags, monkeypatch)
     model, inputs = every_kernel
     assert_equal(nnetgen.compile(model, target=target), model.entries[""], inputs)
 

@@ -112,19 +112,10 @@ def usual_layers(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("target", "compiler", "flags"),
-    [
-        *((name, "", "") for name in boards.BOARDS if name != "cortex-m7"),
-        *((name, "clang", "-Os") for name in ("cortex-m0", "cortex-m4", "cortex-m55")),
-        ("cortex-m4", "", "-O0"),
-        ("cortex-m55", "", "-O1 -D__ARM_RWPI"),
-    ],
+    ("target", "compiler", "flags"), [*boards.INTEGER_BUILDS, ("cortex-m4", "", "-O0")]
 )
 def test_every_target(target, compiler, flags, usual_layers, monkeypatch):
-    boards.require_board(target)
-    boards.require(*compiler.split())
-    monkeypatch.setenv("TARGET_CC", compiler)
-    monkeypatch.setenv("TARGET_CFLAGS", f"{flags} -Wall -Wextra -Werror -Wno-unused-parameter")
+    boards.build_strictly(target, compiler, flags, monkeypatch)
     text, model, *data = usual_layers
     assert not list(differences(text, nnetgen.compile(model, target=target), *data))
 

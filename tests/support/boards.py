@@ -107,3 +107,18 @@ def float_routines(*objects):
     """Those of the C library and of the compiler that objects for a Cortex-M0 call."""
     called = CrossCompiler(require_board("cortex-m0")).binutil("nm", "--undefined-only", *objects)
     return re.findall(r"__aeabi_(?:[fd]|\w+2[fd])\w*|\b\w+f$", called, re.M)
+
+
+# Each board under GCC, and the builds that take other ways through the integer kernels.
+INTEGER_BUILDS = [
+    *((name, "", "") for name in BOARDS if name != "cortex-m7"),
+    *((name, "clang", "-Os") for name in ("cortex-m0", "cortex-m4", "cortex-m55")),
+    ("cortex-m55", "", "-O1 -D__ARM_RWPI"),
+]
+
+
+def build_strictly(target, compiler, flags, monkeypatch):
+    require_board(target)
+    require(*compiler.split())
+    monkeypatch.setenv("TARGET_CC", compiler)
+    monkeypatch.setenv("TARGET_CFLAGS", f"{flags} -Wall -Wextra -Werror -Wno-unused-parameter")

@@ -14,6 +14,7 @@ from nnetgen.ir import Graph, Port
 from nnetgen.model import Model, Source
 from nnetgen.options import CodeOptions, ReadOptions
 from nnetgen.toolchain.compiled import Compiled
+from nnetgen.toolchain.host import for_this_processor
 
 CC = os.environ.get("CC", "cc")
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wvla", "-Wdouble-promotion", "-Werror"]
@@ -68,7 +69,10 @@ def vector_paths():
     """The flags of each vector path that this processor can run."""
     command = [CC, "-march=native", "-dM", "-E", "-xc", os.devnull]
     macros = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    return {name: flags for name, (flags, own) in _PATHS.items() if set(own.split()) <= set(macros)}
+    found = {
+        name: flags for name, (flags, own) in _PATHS.items() if set(own.split()) <= set(macros)
+    }
+    return {name: [*flags, "-DNNET_NO_DISPATCH"] for name, flags in found.items()}
 
 
 def graph_of(inputs, outputs, held=()):
@@ -82,14 +86,14 @@ def model_of(graphs):
     return Model(Source(Path("net"), ReadOptions(), "Keras", "made by a test", ()), graphs, {})
 
 
-def compile_c(folder, *arguments):
-    libraries = [] if "-c" in arguments else ["-lm"]
-    done = subprocess.run([CC, *arguments, *libraries], cwd=folder, capture_output=True, text=True)
+def compile_c(folder, *arguments, compiler=()):
+    command = [*(compiler or [CC]), *arguments, *([] if "-c" in arguments else ["-lm"])]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:4000]
 
 
-def build(graphs, folder, flags, **options):
-    """A `Compiled` for each of `graphs`, by the same key."""
+def build(graphs, folder, flags, compiler=(), runner=(), **options):
+    """A `Compiled` for each of `graphs`, by the same key. `runner` starts the program."""
     plan = pipeline.plan(
         model_of({f"e{index}": graph for index, graph in enumerate(graphs.values())}),
         CodeOptions(**options),
@@ -101,11 +105,13 @@ def build(graphs, folder, flags, **options):
         drivers += re.sub(r"(nnet_driver_\w+|changes)\(", rf"\1_{index}(", driver)
         cases += _CASE.format(index=index, prefix=entry.prefix)
     (folder / "main.c").write_text(drivers + _MAIN % cases)
-    compile_c(folder, *STRICT, *flags, "-c", "net.c")
+    if not runner:
+        flags = [*flags, *(() if "NNET_" in "".join(flags) else for_this_processor((CC,))[1:])]
+    compile_c(folder, *STRICT, *flags, "-c", "net.c", compiler=compiler)
     linking = [flag for flag in flags if "sanitize" in flag]
-    compile_c(folder, *linking, "main.c", "net_data.c", "net.o", "-o", "program")
+    compile_c(folder, *linking, "main.c", "net_data.c", "net.o", "-o", "program", compiler=compiler)
     return {
-        key: Compiled(entry, _Process(folder / "program", index))
+        key: Compiled(entry, _Process([*runner, folder / "program"], index))
         for index, (key, entry) in enumerate(zip(graphs, plan.entries, strict=True))
     }
 
@@ -113,15 +119,15 @@ def build(graphs, folder, flags, **options):
 class _Process:
     description = "a test program"
 
-    def __init__(self, program, entry):
-        self.program, self.entry = program, entry
+    def __init__(self, command, entry):
+        self.command, self.entry = command, entry
 
     def run(self, steps, inputs, outputs):
         sent = b""
         for xs, ys in zip(inputs, outputs, strict=True):
             sent += np.int32([self.entry, steps, len(xs) + len(ys), len(xs)]).tobytes()
             sent += b"".join(np.int32(a.nbytes).tobytes() + a.tobytes() for a in (*xs, *ys))
-        done = subprocess.run([self.program], input=sent, capture_output=True)
+        done = subprocess.run(self.command, input=sent, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()[:4000]
         received, results = io.BytesIO(done.stdout), []
         for ys in outputs:

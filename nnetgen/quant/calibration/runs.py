@@ -1,21 +1,12 @@
 """The values of nodes on the calibration data. Every array has the examples on a new first axis."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
 from nnetgen.ir import Array, Node, ops
-from nnetgen.ir.evaluator import results_of
+from nnetgen.ir.evaluator import precisely
 from nnetgen.ir.graph import in_order
-
-
-def precisely(node: Node, operands: Sequence[Array]) -> list[Array]:
-    """Sums are taken in float64, so that their rounded results are the same on every machine."""
-    if isinstance(node.op, ops.Recurrent) and node.dtype.is_float:
-        op = replace(node.op, weights=node.op.weights.astype(float))
-        node = Node(op, node.operands, node.layer)
-    return results_of(node, [x.astype(float) if x.dtype.kind == "f" else x for x in operands])
 
 
 class Runs:
