@@ -11,24 +11,28 @@ from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
 import click
 
-from bench import bounds, cases, chart, conversion, library, ours, peers, tables, tiny
-from bench.cases import BUILD, LPCNET, ROOT, SHAPES, TINY, Case
+from bench import bounds, cases, chart, conversion, library, ours, peers, tables, tiny, wasm
+from bench.cases import BUILD, LPCNET, NARROW, ROOT, SHAPES, TINY, Case
 from bench.contender import Contender, check
 from bench.race import race
 from bench.results import Measurement, Results
+from nnetgen.options import Precision
 
-MODELS = (*SHAPES, LPCNET, *TINY)
+MODELS = (*SHAPES, *NARROW, LPCNET, *TINY)
 Builders = dict[str, Callable[[str, Case], list[Contender]]]
+BUILDS = {"": library.DEFAULT, "-native": library.NATIVE, "-avx2": library.DEFAULT_AVX2}
 OURS: Builders = {
-    "float32": partial(ours.by_step, precision="float32", flags=library.NATIVE),
-    "float16": partial(ours.by_step, precision="float16", flags=library.NATIVE),
-    "int8": partial(ours.by_step, precision="int8", flags=library.NATIVE),
-    "process": ours.by_block,
-    "float32-avx2": partial(ours.by_step, precision="float32", flags=library.AVX2),
-    "int8-avx2": partial(ours.by_step, precision="int8", flags=library.AVX2),
+    **{
+        precision + build: partial(ours.by_step, precision=precision, flags=flags)
+        for precision in get_args(Precision)
+        for build, flags in BUILDS.items()
+        if not (build and precision == "float16")
+    },
+    **{f"process{build}": partial(ours.by_block, flags=flags) for build, flags in BUILDS.items()},
 }
 PEERS: Builders = {
     "litert": partial(peers.litert, precision="float32"),
@@ -37,7 +41,7 @@ PEERS: Builders = {
     "emx": peers.emx,
 }
 BUILDERS: Builders = {**OURS, **PEERS, "bounds": bounds.contenders}
-PARTS = (*BUILDERS, "conversion", "tiny")
+PARTS = (*BUILDERS, "conversion", "tiny", "wasm")
 
 
 def _some_of(
@@ -60,8 +64,7 @@ def _setting(with_peers: bool) -> dict[str, str]:
 
 def _build(case: Case, parts: Sequence[str]) -> list[Contender]:
     click.echo(f"Building {case.name}", err=True)
-    # The peers cannot open LPCNet, and folding and pruning leave it no fixed work to bound.
-    builders = OURS if case.name == LPCNET else BUILDERS
+    builders = BUILDERS if case.name in SHAPES else OURS
     return [each for name in parts if name in builders for each in builders[name](name, case)]
 
 
@@ -83,7 +86,7 @@ def _measure(case: Case, contenders: list[Contender], seconds: float) -> Iterato
 def main(models: list[str], only: list[str], seconds: float) -> None:
     """Race nnetgen against its peers. A run of everything also redraws docs/performance.svg.
 
-    It needs Linux on x86-64 with AVX2, and for MLPerf Tiny the tools in docs/targets.md. Models and
+    It needs Linux on x86-64 with AVX2, and the tools in .ci/target-packages.txt. Models and
     the peers' files are kept in build/bench: delete it to remake them.
     """
     chosen = cases.load([name for name in models if name not in TINY])
@@ -99,7 +102,10 @@ def main(models: list[str], only: list[str], seconds: float) -> None:
     ]
     quantized = cases.load([x for x in models if x in TINY and "tiny" in only], "bench.tiny_models")
     figures = {case.name: tiny.measure(case, seconds) for case in quantized}
-    results = Results(_setting(with_peers), measurements, cost, figures)
+    in_wasm = {
+        x.name: wasm.measure(x, seconds) for x in chosen if "wasm" in only and x.name in wasm.MODELS
+    }
+    results = Results(_setting(with_peers), measurements, cost, figures, in_wasm)
     (BUILD / "results.json").write_text(json.dumps(asdict(results), indent=1), encoding="utf-8")
     print(tables.markdown(results))
     if wrong := [each for each in measurements if each.nanoseconds is None]:

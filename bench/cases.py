@@ -12,6 +12,7 @@ from nnetgen.ir import Array
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "bench"
 SHAPES = ("amp_lstm", "denoise_gru", "big_gru", "tcn", "mlp", "dscnn")
+NARROW = ("nam_standard", "nam_a2", "nam_a2_lite")
 LPCNET = "lpcnet"
 TINY = ("mlperf_kws", "mlperf_vww", "mlperf_resnet8", "mlperf_sww", "mlperf_ad")
 BLOCK = 64  # steps in each call of `process`

@@ -11,6 +11,8 @@ from pathlib import Path
 
 DRIVERS = Path(__file__).with_name("c")
 COMPILER = shlex.split(os.environ.get("CC") or "gcc")
+DEFAULT = ("-O2",)
+DEFAULT_AVX2 = ("-O2", "-DNNET_PATH=NNET_AVX2")
 NATIVE = ("-O3", "-march=native")
 AVX2 = ("-O3", "-march=haswell")
 

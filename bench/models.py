@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import keras
@@ -59,11 +60,45 @@ def dscnn() -> list[Any]:
     return [*stack, layers.AveragePooling2D((25, 5)), layers.Flatten(), layers.Dense(12, "softmax")]
 
 
+def _residual_layers(x: Any, dry: Any, shapes: list[tuple[int, int]], activation: Any) -> Any:
+    """The last residual, and the sum of the skips. `shapes` are kernel sizes and dilations."""
+    channels, skips = x.shape[-1], []
+    for size, dilation in shapes:
+        z = layers.Conv1D(channels, size, padding="causal", dilation_rate=dilation)(x)
+        skips.append(activation()(z + layers.Dense(channels, use_bias=False)(dry)))
+        x = x + layers.Dense(channels)(skips[-1])
+    return x, sum(skips[1:], skips[0])
+
+
+def nam_standard(dry: Any) -> Any:
+    """Neural Amp Modeler's standard WaveNet."""
+    shapes, tanh = [(3, 2**level) for level in range(10)], partial(layers.Activation, "tanh")
+    x, first = _residual_layers(layers.Dense(16, use_bias=False)(dry), dry, shapes, tanh)
+    _, second = _residual_layers(layers.Dense(8, use_bias=False)(x), dry, shapes, tanh)
+    return layers.Dense(1)(layers.Dense(8, use_bias=False)(first) + second)
+
+
+def nam_a2(dry: Any, channels: int = 8) -> Any:
+    """Its A2 architecture."""
+    stack = [(6, dilation) for dilation in (1, 3, 7, 17, 41, 101, 239)]
+    shapes, leaky = [*stack, *stack, (15, 1), (15, 13), *stack], partial(layers.LeakyReLU, 0.01)
+    _, skips = _residual_layers(layers.Dense(channels, use_bias=False)(dry), dry, shapes, leaky)
+    return layers.Conv1D(1, 16, padding="causal")(skips)
+
+
+WAVENETS = {
+    "nam_standard": nam_standard,
+    "nam_a2": nam_a2,
+    "nam_a2_lite": partial(nam_a2, channels=3),
+}
 STACKS = {stack.__name__: stack for stack in (amp_lstm, denoise_gru, big_gru, tcn, mlp, dscnn)}
 
 
 def seeded(name: str, random: np.random.Generator) -> Any:
     keras.utils.set_random_seed(0)
+    if name in WAVENETS:
+        dry = keras.Input((None, 1))
+        return randomized(keras.Model(dry, WAVENETS[name](dry), name=name), random, 0.3)
     model = keras.Sequential(STACKS[name](), name=name)
     return randomized(model, random, 2 if name in ("mlp", "dscnn") else 1)
 

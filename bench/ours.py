@@ -18,7 +18,7 @@ def model(name: str) -> Model:
 
 
 @cache
-def _generated(name: str, precision: Precision) -> tuple[dict[str, str], int]:
+def generated(name: str, precision: Precision) -> tuple[dict[str, str], int]:
     """The sources, and the bytes of all their weights."""
     sources = nnetgen.sources(model(name), name="net", precision=precision)
     texts = {file: text for file, text in sources.items() if isinstance(text, str)}
@@ -26,7 +26,7 @@ def _generated(name: str, precision: Precision) -> tuple[dict[str, str], int]:
 
 
 def by_step(name: str, case: Case, precision: Precision, flags: Sequence[str]) -> list[Contender]:
-    sources, weight_bytes = _generated(case.name, precision)
+    sources, weight_bytes = generated(case.name, precision)
     macros = library.defines(STREAMS=int(case.streams), BLOCK=BLOCK)
     built = library.build(
         BUILD / case.name / name,
@@ -38,8 +38,8 @@ def by_step(name: str, case: Case, precision: Precision, flags: Sequence[str]) -
     return [Contender(name, built, precision, weight_bytes=weight_bytes)]
 
 
-def by_block(name: str, case: Case) -> list[Contender]:
+def by_block(name: str, case: Case, flags: Sequence[str]) -> list[Contender]:
     if not case.streams or case.name == LPCNET:
         return []
-    (stepped,) = by_step("float32", case, "float32", library.NATIVE)
+    (stepped,) = by_step(name.replace("process", "float32"), case, "float32", flags)
     return [replace(stepped, name=name, function="bench_block", steps=BLOCK)]

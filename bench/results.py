@@ -8,21 +8,21 @@ from nnetgen.verify.comparison import Comparison
 FLOAT_PEERS = ("litert", "onnxruntime", "emx")
 LABELS = {
     "float32": "nnetgen float32",
-    "process": "nnetgen float32, `process`",
+    "float32-native": "nnetgen float32, native",
     "float32-avx2": "nnetgen float32, AVX2",
+    "process": "nnetgen float32, `process`",
+    "process-native": "nnetgen float32, `process`, native",
+    "process-avx2": "nnetgen float32, `process`, AVX2",
     "float16": "nnetgen float16",
     "litert": "LiteRT float32",
     "onnxruntime": "ONNX Runtime",
     "emx": "emx-onnx-cgen",
     "float32-bound": "float32 bound",
-    "float32-arithmetic": "float32 multiply-adds alone",
-    "float32-loads": "float32 loads alone",
     "int8": "nnetgen int8",
+    "int8-native": "nnetgen int8, native",
     "int8-avx2": "nnetgen int8, AVX2",
     "litert-int8": "LiteRT dynamic int8",
     "int8-bound": "int8 bound",
-    "int8-arithmetic": "int8 multiply-adds alone",
-    "int8-loads": "int8 loads alone",
 }
 
 
@@ -49,6 +49,7 @@ class Results:
     measurements: list[Measurement]
     conversion: Conversion | None
     tiny: dict[str, dict[str, float]]  # by model and label
+    wasm: dict[str, dict[str, float]]
 
     @property
     def models(self) -> list[str]:

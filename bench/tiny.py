@@ -31,7 +31,7 @@ def _on_this_machine(case: Case, seconds: float) -> dict[str, float]:
     sources = {name: str(text) for name, text in nnetgen.sources(path, name="net").items()}
     conversion = time.perf_counter() - start
     units, sources = ["net.c", "net_data.c", "nnetgen.c"], sources | library.drivers("nnetgen.c")
-    built = library.build(BUILD / case.name / "nnetgen", sources, units, library.NATIVE)
+    built = library.build(BUILD / case.name / "nnetgen", sources, units, library.DEFAULT)
     ours, peer = Contender("nnetgen", opened(built), None), peers.litert_in_integers(case, path)
     _expect_equal(case, outputs_of(ours, case), "this machine")
     difference = np.abs(outputs_of(peer, case).astype(int) - case.expected).max()

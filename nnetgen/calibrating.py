@@ -11,6 +11,7 @@ from nnetgen import examples, pipeline
 from nnetgen.errors import ModelError, NnetgenError, WeightsWarning
 from nnetgen.examples import Examples
 from nnetgen.ir import Array, Graph, Node, evaluate
+from nnetgen.ir.evaluator import precisely
 from nnetgen.ir.shapes import step_size
 from nnetgen.model import CalibratedEntry, Calibration, Model
 from nnetgen.options import CodeOptions
@@ -19,7 +20,6 @@ from nnetgen.plan import Plan
 from nnetgen.plan.program import EntryPlan
 from nnetgen.progress import advance
 from nnetgen.quant import calibration
-from nnetgen.quant.calibration.runs import precisely
 from nnetgen.quant.policy import Policy
 from nnetgen.quant.ports import with_integer_ports
 from nnetgen.quant.tolerance import TOLERANCES
