@@ -33,6 +33,7 @@ OURS: Builders = {
         if not (build and precision == "float16")
     },
     **{f"process{build}": partial(ours.by_block, flags=flags) for build, flags in BUILDS.items()},
+    **{f"tree{build}": partial(ours.by_tree, flags=BUILDS[build]) for build in ("", "-avx2")},
 }
 PEERS: Builders = {
     "litert": partial(peers.litert, precision="float32"),

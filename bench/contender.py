@@ -21,6 +21,7 @@ class Contender:
     precision: Precision | None  # None where no tolerance applies, as for a bound
     form: str = ""  # tells apart contenders of one name, of which the fastest counts
     function: str = "bench_step"
+    checked: str = ""  # the function that is checked instead, if that one gives only some outputs
     steps: int = 1
     weight_bytes: int | None = None
 
@@ -45,7 +46,8 @@ def check(contender: Contender, case: Case) -> Comparison | None:
 
 def outputs_of(contender: Contender, case: Case) -> Array:
     outputs = np.zeros_like(case.expected)
+    function = contender.library[contender.checked or contender.function]
     contender.library.bench_reset()
     for at in range(0, len(outputs), contender.steps):
-        contender.library[contender.function](address(case.inputs[at]), address(outputs[at]))
+        function(address(case.inputs[at]), address(outputs[at]))
     return outputs

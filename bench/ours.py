@@ -18,16 +18,19 @@ def model(name: str) -> Model:
 
 
 @cache
-def generated(name: str, precision: Precision) -> tuple[dict[str, str], int]:
+def generated(name: str, precision: Precision, on_demand: bool) -> tuple[dict[str, str], int]:
     """The sources, and the bytes of all their weights."""
-    sources = nnetgen.sources(model(name), name="net", precision=precision)
+    outputs = ["dual_fc"] * on_demand
+    sources = nnetgen.sources(model(name), name="net", precision=precision, on_demand=outputs)
     texts = {file: text for file, text in sources.items() if isinstance(text, str)}
-    return texts, nnetgen.inspect(model(name), precision=precision).weights
+    return texts, nnetgen.inspect(model(name), precision=precision, on_demand=outputs).weights
 
 
-def by_step(name: str, case: Case, precision: Precision, flags: Sequence[str]) -> list[Contender]:
-    sources, weight_bytes = generated(case.name, precision)
-    macros = library.defines(STREAMS=int(case.streams), BLOCK=BLOCK)
+def by_step(
+    name: str, case: Case, precision: Precision, flags: Sequence[str], on_demand: bool = False
+) -> list[Contender]:
+    sources, weight_bytes = generated(case.name, precision, on_demand)
+    macros = library.defines(STREAMS=int(case.streams), BLOCK=BLOCK, ON_DEMAND=int(on_demand))
     built = library.build(
         BUILD / case.name / name,
         sources | library.drivers("nnetgen.c"),
@@ -43,3 +46,10 @@ def by_block(name: str, case: Case, flags: Sequence[str]) -> list[Contender]:
         return []
     (stepped,) = by_step(name.replace("process", "float32"), case, "float32", flags)
     return [replace(stepped, name=name, function="bench_block", steps=BLOCK)]
+
+
+def by_tree(name: str, case: Case, flags: Sequence[str]) -> list[Contender]:
+    if case.name != LPCNET:
+        return []
+    (every,) = by_step(name, case, "int8", flags, on_demand=True)
+    return [replace(every, function="bench_tree", checked="bench_step")]

@@ -21,6 +21,8 @@ LABELS = {
     "int8": "nnetgen int8",
     "int8-native": "nnetgen int8, native",
     "int8-avx2": "nnetgen int8, AVX2",
+    "tree": "nnetgen int8, 8 outputs on demand",
+    "tree-avx2": "nnetgen int8, 8 outputs on demand, AVX2",
     "litert-int8": "LiteRT dynamic int8",
     "int8-bound": "int8 bound",
 }

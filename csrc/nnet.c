@@ -121,8 +121,11 @@
 /* Makes a vector be loaded once. GCC would rather load it anew for each product that uses it. */
 #if defined(NNET_ON_X86) && defined(__GNUC__) && __GNUC__ >= 7 && !defined(__clang__)
 #define NNET_KEEP(vector) __asm__("" : "+v"(vector))
+/* Without this, GCC works out anew where a loop leaves its pointers. */
+#define NNET_KEEP_POINTERS(a, b) __asm__("" : "+r"(a), "+r"(b))
 #else
 #define NNET_KEEP(vector) (void)(vector)
+#define NNET_KEEP_POINTERS(a, b) (void)0
 #endif
 
 /* Arm's paths use GNU C's assembly, and read bytes as little-endian words. */

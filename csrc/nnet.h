@@ -61,12 +61,14 @@
 #define NNET_DENSE_8X16 (1 << 5)
 #define NNET_BLOCKS_16X1 (1 << 6)
 #define NNET_BLOCKS_8X4 (1 << 7)
+#define NNET_ROWS (1 << 24)
 
 /* The activations that matmuls and gates apply themselves. */
 #define NNET_IDENTITY (1 << 8)
 #define NNET_RELU (1 << 9)
 #define NNET_RELU6 (1 << 10)
 #define NNET_TANH (1 << 11)
+#define NNET_COARSE_TANH (1 << 25)
 #define NNET_SIGMOID (1 << 12)
 #define NNET_HARD_SIGMOID (1 << 13) /* clip(0.2 x + 0.5, 0, 1) */
 
@@ -111,6 +113,7 @@ enum { NNET_SUM, NNET_MEAN, NNET_MAX, NNET_MIN, NNET_PRODUCT, NNET_FIRST, NNET_L
  *   NNET_DENSE_AND_ROWS  The same for whole panels, then each further output's own row, padded
  *                        to a multiple of 16 inputs. Not in int8.
  *   NNET_DENSE_8X16      [output / 8][input / 16][8][16], padded to whole panels. Only in int8.
+ *   NNET_ROWS            [output][input], padded to a multiple of 16 inputs. Only for getters.
  *   NNET_BLOCKS_16X1     [block][16]. For each panel, in any order, `blocks` has the number of
  *                        pairs of blocks, the first output / 8 of each half of the panel, and then
  *                        each block's first input.

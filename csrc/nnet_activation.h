@@ -49,11 +49,25 @@ NNET_INLINE nnet_vec nnet_vtanh(nnet_vec x) {
   return nnet_vclip(nnet_vscaled_tanh(x, 1.0f, 1.0f), -1.0f, 1.0f);
 }
 
+/* Within 7.1e-5, for layers whose int8 inputs are far rougher. It is exactly 1 from 5.13 on. */
+NNET_INLINE nnet_vec nnet_vcoarse_tanh(nnet_vec x) {
+  const nnet_vec t = nnet_vclip(x, -5.5f, 5.5f), s = nnet_vmul(t, t);
+  const nnet_vec p = nnet_vfma(nnet_vaffine(s, 6.728338e-4f, 0.102647044f), nnet_vmul(s, t), t);
+  const nnet_vec q = nnet_vhorner(nnet_vaffine(s, 0.01286459f, 0.43579006f), s, 1.0f);
+  return nnet_vclip(nnet_vquotient(p, q), -1.0f, 1.0f);
+}
+
 /* Accurate relatively too, since small probabilities are compared and have their log taken. */
 NNET_INLINE nnet_vec nnet_vsigmoid(nnet_vec x) {
   const nnet_vec one = nnet_vsplat(1.0f), limit = nnet_vsplat(-80.0f);
+#if defined(NNET_OWN_LOGISTIC) && NNET_HAS(NNET_INT8)
+  /* Beside int8's error, that of the quicker exponential is nothing. */
+  const nnet_vec top = nnet_vless(x, limit, nnet_vsplat(0.0f), one);
+  return nnet_vquotient(top, nnet_vone_plus_exp_minus(nnet_vclip(x, -80.0f, 80.0f)));
+#else
   const nnet_vec e = nnet_vexp(nnet_vmul(nnet_vmax(limit, x), nnet_vsplat(-1.0f)));
   return nnet_vless(x, limit, nnet_vsplat(0.0f), nnet_vquotient(one, nnet_vadd(one, e)));
+#endif
 }
 
 NNET_INLINE nnet_vec nnet_vhard_sigmoid(nnet_vec x, float slope, float offset) {
@@ -65,6 +79,7 @@ NNET_INLINE nnet_vec nnet_vactivate(int activation, nnet_vec x) {
   if (NNET_IS(activation, NNET_RELU)) return nnet_vmax(nnet_vsplat(0.0f), x);
   if (NNET_IS(activation, NNET_RELU6)) return nnet_vclip(x, 0.0f, 6.0f);
   if (NNET_IS(activation, NNET_TANH)) return nnet_vtanh(x);
+  if (NNET_IS(activation, NNET_COARSE_TANH)) return nnet_vcoarse_tanh(x);
   if (NNET_IS(activation, NNET_SIGMOID)) return nnet_vsigmoid(x);
   if (NNET_IS(activation, NNET_HARD_SIGMOID)) return nnet_vhard_sigmoid(x, 0.2f, 0.5f);
   return x;

@@ -10,9 +10,9 @@
 #define NNET_VECTOR_OPERATOR(name, result)                                                         \
   NNET_HELPER void name(NNET_OPERANDS) {                                                           \
     NNET_FOR_VECTORS(n, {                                                                          \
-      const nnet_vec x = a_step ? nnet_vload_some(a + i, n - i) : nnet_vsplat(*a);                 \
-      const nnet_vec y = b_step ? nnet_vload_some(b + i, n - i) : nnet_vsplat(*b);                 \
-      nnet_vstore_some(out + i, result, n - i);                                                    \
+      const nnet_vec x = a_step ? nnet_vload_first(a + i, NNET_LEFT(n)) : nnet_vsplat(*a);         \
+      const nnet_vec y = b_step ? nnet_vload_first(b + i, NNET_LEFT(n)) : nnet_vsplat(*b);         \
+      nnet_vstore_some(out + i, result, NNET_LEFT(n));                                             \
     })                                                                                             \
   }
 #define NNET_SCALAR_OPERATOR(name, result)                                                         \

@@ -6,7 +6,7 @@
 
 NNET_HELPER void nnet_copy(float *out, const float *in, int n) {
   for (int i = 0; i < n; i += NNET_LANES)
-    nnet_vstore_some(out + i, nnet_vload_some(in + i, n - i), n - i);
+    nnet_vstore_some(out + i, nnet_vload_some(in + i, NNET_LEFT(n)), NNET_LEFT(n));
 }
 
 /* A copy between arrays whose elements lie `step` apart. */
@@ -15,7 +15,8 @@ NNET_HELPER void nnet_strided_copy(float *out, int out_step, const float *in, in
 }
 
 NNET_HELPER void nnet_fill(float *out, float value, int n) {
-  for (int i = 0; i < n; i += NNET_LANES) nnet_vstore_some(out + i, nnet_vsplat(value), n - i);
+  for (int i = 0; i < n; i += NNET_LANES)
+    nnet_vstore_some(out + i, nnet_vsplat(value), NNET_LEFT(n));
 }
 
 #endif

@@ -61,7 +61,7 @@ NNET_INLINE void nnet_prepare_rows(const nnet_matrix *m, nnet_operands *x, float
     nnet_measure_row(work + row * pitch, x->in + row * x->in_pitch, n);
   for (int row = 0; row < x->rows; row++) nnet_scale_row(work + row * pitch, is_unsigned);
   for (int row = 0; !is_wide && row < x->rows; row++)
-    nnet_quantize_row(work + row * pitch, x->in + row * x->in_pitch, n);
+    nnet_quantize_row(work + row * pitch, x->in + row * x->in_pitch, n, is_unsigned);
 #ifdef NNET_WIDE_ROWS
   for (int row = 0; is_wide && row < x->rows; row++)
     nnet_quantize_wide_row(work + row * pitch, x->in + row * x->in_pitch, n);

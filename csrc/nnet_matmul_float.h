@@ -96,12 +96,7 @@ NNET_INLINE void nnet_dense_rows(const nnet_matrix *m, const nnet_operands *x, i
   const float *in = x->in + row * x->in_pitch;
   ptrdiff_t line = (ptrdiff_t)first * n;
   for (int j = first; j < m->outputs; j++, line += nnet_round_up(n, NNET_PANEL)) {
-    nnet_vec lanes = nnet_vsplat(0.0f);
-    for (int k = 0; k < n; k += NNET_LANES) {
-      const nnet_vec w = nnet_vload_weights(m->type, m->values, line + k);
-      lanes = nnet_vfma(w, nnet_vload_some(in + k, n - k), lanes);
-    }
-    float sum = nnet_vhsum(lanes), result[NNET_LANES];
+    float sum = nnet_dot_weights(m->type, m->values, line, in, n), result[NNET_LANES];
     if (NNET_IS(m->type, NNET_FLOAT16)) sum *= m->scales[j];
     if (m->bias) sum += m->bias[j];
     if (x->addend) sum += x->addend[row * x->addend_pitch + j];

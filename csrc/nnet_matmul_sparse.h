@@ -7,6 +7,7 @@
 typedef struct {
   const uint16_t *blocks;
   ptrdiff_t value;
+  const int8_t *bytes; /* in place of `value`, where the matmul is in integers */
 } nnet_walk;
 
 NNET_INLINE void nnet_panel_16x1(nnet_vec *result, const nnet_matrix *m, const float *in,
@@ -59,35 +60,47 @@ NNET_INLINE void nnet_panel_8x4(nnet_vec *result, const nnet_matrix *m, const fl
   }
 }
 
-NNET_INLINE void nnet_panel_8x4_int8(nnet_vec *result, const nnet_matrix *m, int cannot_saturate,
-                                     const int8_t *inputs, nnet_walk *at, int count) {
-  const int8_t *w = (const int8_t *)m->values + at->value;
-  const uint16_t *block = at->blocks;
-  nnet_ivec sums[NNET_PANEL_VECTORS];
-  at->blocks += 2 * count;
-  at->value += 64 * count;
+/* Adds the next block to each half of a panel's sums. */
+NNET_INLINE void nnet_block_pair(nnet_ivec *sums, int cannot_saturate, const int8_t *inputs,
+                                 nnet_walk *at) {
   NNET_UNROLL
-  for (int v = 0; v < NNET_PANEL_VECTORS; v++) sums[v] = nnet_izero();
-  for (; block < at->blocks; block += 2) {
-    NNET_UNROLL
-    for (int v = 0; v < NNET_PANEL_VECTORS; v++, w += 4 * NNET_LANES) {
+  for (int v = 0; v < NNET_PANEL_VECTORS; v++, at->bytes += 4 * NNET_LANES) {
 #if NNET_LANES == 16
-      const nnet_quad x = nnet_load_two_quads(inputs + block[0], inputs + block[1]);
+    const nnet_quad x = nnet_load_two_quads(inputs + at->blocks[0], inputs + at->blocks[1]);
 #else
-      const nnet_quad x = nnet_load_quad(inputs + block[v * NNET_LANES / 8]);
+    const nnet_quad x = nnet_load_quad(inputs + at->blocks[v * NNET_LANES / 8]);
 #endif
-      sums[v] = nnet_idot(sums[v], w, x, cannot_saturate);
-    }
+    sums[v] = nnet_idot(sums[v], at->bytes, x, cannot_saturate);
+  }
+  at->blocks += 2;
+}
+
+NNET_INLINE void nnet_panel_8x4_int8(nnet_vec *result, int cannot_saturate, const int8_t *inputs,
+                                     nnet_walk *at, size_t count) {
+  /* A panel that is one vector has two sums, to hide latency. */
+  const size_t second = NNET_PANEL_VECTORS == 1;
+  nnet_ivec sums[NNET_PANEL_VECTORS + (NNET_PANEL_VECTORS == 1)];
+  NNET_UNROLL
+  for (size_t v = 0; v < NNET_PANEL_VECTORS + second; v++) sums[v] = nnet_izero();
+  /* In wide vectors, the loop's own instructions count, so it takes two pairs at a time. */
+  const size_t pairs = NNET_LANES >= 8 ? 2 : 1;
+  if (count % pairs) nnet_block_pair(sums, cannot_saturate, inputs, at);
+  for (count /= pairs; count > 0; count--) {
+    NNET_UNROLL
+    for (size_t i = 0; i < pairs; i++)
+      nnet_block_pair(sums + i * second, cannot_saturate, inputs, at);
+    NNET_KEEP_POINTERS(at->blocks, at->bytes);
   }
   NNET_UNROLL
   for (int v = 0; v < NNET_PANEL_VECTORS; v++) result[v] = nnet_ifloat(sums[v]);
+  if (second) *result = nnet_vadd(*result, nnet_ifloat(sums[second]));
 }
 
 /* The raw sum of every output. No size here is worth specialising on, and by itself the loop has
  * the registers that it needs. */
 NNET_SHARED void nnet_sparse_sums(const nnet_matrix *matrix, float *out, const float *in) {
   const nnet_matrix copy = *matrix, *m = &copy;
-  nnet_walk at = {m->blocks, 0};
+  nnet_walk at = {m->blocks, 0, (const int8_t *)m->values};
   for (int left = m->outputs; left > 0; left -= NNET_PANEL) {
     const uint16_t *head = at.blocks;
     nnet_vec sums[NNET_PANEL_VECTORS];
@@ -97,14 +110,20 @@ NNET_SHARED void nnet_sparse_sums(const nnet_matrix *matrix, float *out, const f
     else if (!NNET_IS(m->type, NNET_INT8))
       nnet_panel_8x4(sums, m, in, &at, head[0]);
     else if (NNET_LANES >= 8 && m->cannot_saturate)
-      nnet_panel_8x4_int8(sums, m, 1, nnet_quantized_values(in), &at, head[0]);
+      nnet_panel_8x4_int8(sums, 1, nnet_quantized_values(in), &at, head[0]);
     else
-      nnet_panel_8x4_int8(sums, m, 0, nnet_quantized_values(in), &at, head[0]);
+      nnet_panel_8x4_int8(sums, 0, nnet_quantized_values(in), &at, head[0]);
+#if NNET_LANES == 16
+    if (m->outputs % NNET_PANEL == 0) {
+      nnet_vstore_halves(out + (size_t)head[1] * 8, out + (size_t)head[2] * 8, sums[0]);
+      continue;
+    }
+#endif
     NNET_UNROLL
     for (int half = 0; half < 2; half++) {
-      const int first = 8 * head[1 + half], n = m->outputs - first;
+      const ptrdiff_t first = (ptrdiff_t)head[1 + half] * 8, n = m->outputs - first;
       const char *own = (const char *)sums + half * 8 * (int)sizeof *out;
-      if (n >= 8)
+      if (m->outputs % NNET_PANEL == 0 || n >= 8)
         memcpy(out + first, own, 8 * sizeof *out);
       else if (n > 0)
         memcpy(out + first, own, (size_t)n * sizeof *out);
@@ -119,7 +138,7 @@ NNET_INLINE void nnet_sparse(const nnet_matrix *m, const nnet_operands *x, const
   nnet_sparse_sums(&matrix, x->out, x->in);
   for (int first = 0; first < m->outputs; first += run) {
     for (int i = 0; i < run; i += NNET_LANES) {
-      const int j = first + i, n = run - i;
+      const int j = first + i, n = NNET_LEFT(run);
       nnet_vec sum = nnet_scaled(m, x, 0, j, n, nnet_vload_some(x->out + j, n));
       if (m->diagonal)
         sum = nnet_vfma(nnet_vload_some(m->diagonal + j, n), nnet_vload_some(in + i, n), sum);

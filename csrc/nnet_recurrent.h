@@ -42,11 +42,11 @@ NNET_INLINE nnet_vec nnet_vblend(nnet_vec update, nnet_vec old, nnet_vec candida
 }
 
 /* The vector at unit i of part number `part` of an array. */
-#define NNET_UNITS(array, part) nnet_vload_some((array) + (part) * n + i, n - i)
+#define NNET_UNITS(array, part) nnet_vload_some((array) + (part) * n + i, NNET_LEFT(n))
 
 NNET_KERNEL void nnet_rnn_state(float *state, const float *in, int n) {
   for (int i = 0; i < n; i += NNET_LANES)
-    nnet_vstore_some(state + i, nnet_vflush_denormals(NNET_UNITS(in, 0)), n - i);
+    nnet_vstore_some(state + i, nnet_vflush_denormals(NNET_UNITS(in, 0)), NNET_LEFT(n));
 }
 
 /* A GRU that resets after its matmul. `in` and `recurrent` each hold z, r and h. Each
@@ -55,16 +55,16 @@ NNET_KERNEL void nnet_rnn_state(float *state, const float *in, int n) {
 NNET_KERNEL void nnet_gru_gates(float *state, const float *in, float *recurrent, int n,
                                 int activation, int gate) {
   NNET_FOR_VECTORS(2 * n, {
-    const nnet_vec x =
-        nnet_vadd(nnet_vload_some(recurrent + i, 2 * n - i), nnet_vload_some(in + i, 2 * n - i));
-    nnet_vstore_some(recurrent + i, nnet_vgate(gate, x), 2 * n - i);
+    const nnet_vec x = nnet_vadd(nnet_vload_some(recurrent + i, NNET_LEFT(2 * n)),
+                                 nnet_vload_some(in + i, NNET_LEFT(2 * n)));
+    nnet_vstore_some(recurrent + i, nnet_vgate(gate, x), NNET_LEFT(2 * n));
   })
   for (int i = 0; i < n; i += NNET_LANES) {
     const nnet_vec x =
         nnet_vfma(NNET_UNITS(recurrent, 1), NNET_UNITS(recurrent, 2), NNET_UNITS(in, 2));
     const nnet_vec h = nnet_vactivate(activation, x);
     nnet_vstore_some(state + i, nnet_vblend(NNET_UNITS(recurrent, 0), NNET_UNITS(state, 0), h),
-                     n - i);
+                     NNET_LEFT(n));
   }
 }
 
@@ -72,7 +72,8 @@ NNET_KERNEL void nnet_gru_gates(float *state, const float *in, float *recurrent,
  * takes this kernel, and then the next. */
 NNET_KERNEL void nnet_gated(float *in_out, const float *x, int n, int gate) {
   for (int i = 0; i < n; i += NNET_LANES) {
-    nnet_vstore_some(in_out + i, nnet_vgated(gate, NNET_UNITS(in_out, 0), NNET_UNITS(x, 0)), n - i);
+    nnet_vstore_some(in_out + i, nnet_vgated(gate, NNET_UNITS(in_out, 0), NNET_UNITS(x, 0)),
+                     NNET_LEFT(n));
   }
 }
 
@@ -81,28 +82,31 @@ NNET_KERNEL void nnet_gru_update(float *state, const float *z, const float *cand
   for (int i = 0; i < n; i += NNET_LANES) {
     const nnet_vec update = nnet_vgate(gate, NNET_UNITS(z, 0));
     nnet_vstore_some(state + i, nnet_vblend(update, NNET_UNITS(state, 0), NNET_UNITS(candidate, 0)),
-                     n - i);
+                     NNET_LEFT(n));
   }
 }
 
 /* `state` holds h and c, and `in` holds i, f, c and o, which it spoils. This part needs no o. */
 NNET_INLINE void nnet_lstm_cell(float *state, float *in, int n, int activation, int gate) {
   NNET_FOR_VECTORS(n, {
-    nnet_vstore_some(in + n + i, nnet_vgated(gate, NNET_UNITS(in, 1), NNET_UNITS(state, 1)), n - i);
-    nnet_vstore_some(in + 2 * n + i, nnet_vactivate(activation, NNET_UNITS(in, 2)), n - i);
+    nnet_vstore_some(in + n + i, nnet_vgated(gate, NNET_UNITS(in, 1), NNET_UNITS(state, 1)),
+                     NNET_LEFT(n));
+    nnet_vstore_some(in + 2 * n + i, nnet_vactivate(activation, NNET_UNITS(in, 2)), NNET_LEFT(n));
   })
   NNET_FOR_VECTORS(n, {
     const nnet_vec fresh = nnet_vgated(gate, NNET_UNITS(in, 0), NNET_UNITS(in, 2));
     nnet_vstore_some(state + n + i, nnet_vflush_denormals(nnet_vadd(NNET_UNITS(in, 1), fresh)),
-                     n - i);
+                     NNET_LEFT(n));
   })
 }
 
 NNET_INLINE void nnet_lstm_output(float *state, float *in, int n, int activation, int gate) {
-  NNET_FOR_VECTORS(
-      n, { nnet_vstore_some(in + i, nnet_vactivate(activation, NNET_UNITS(state, 1)), n - i); })
   NNET_FOR_VECTORS(n, {
-    nnet_vstore_some(state + i, nnet_vgated(gate, NNET_UNITS(in, 3), NNET_UNITS(in, 0)), n - i);
+    nnet_vstore_some(in + i, nnet_vactivate(activation, NNET_UNITS(state, 1)), NNET_LEFT(n));
+  })
+  NNET_FOR_VECTORS(n, {
+    nnet_vstore_some(state + i, nnet_vgated(gate, NNET_UNITS(in, 3), NNET_UNITS(in, 0)),
+                     NNET_LEFT(n));
   })
 }
 

@@ -28,7 +28,7 @@ NNET_INLINE float nnet_sum_terms(const float *in, int n, int squares) {
     const int stop = nnet_min(start + NNET_PLAIN_TERMS * NNET_LANES, n);
     nnet_vec sum = nnet_vsplat(0.0f);
     for (int i = start; i < stop; i += NNET_LANES) {
-      const nnet_vec x = nnet_vload_some(in + i, n - i);
+      const nnet_vec x = nnet_vload_some(in + i, NNET_LEFT(n));
       sum = squares ? nnet_vfma(x, x, sum) : nnet_vadd(sum, x);
     }
     total = start ? nnet_vadd_compensated(total, &lost, sum) : sum;
@@ -71,12 +71,13 @@ NNET_KERNEL void nnet_reduce(int reduction, float *out, const float *in, int row
     const int part = reduction <= NNET_MEAN ? NNET_PLAIN_TERMS : rows;
     nnet_vec result = nnet_vsplat(0.0f), lost = result;
     for (int start = 0; start < rows; start += part) {
-      nnet_vec some = nnet_vload_some(in + start * pitch + i, n - i);
+      nnet_vec some = nnet_vload_some(in + start * pitch + i, NNET_LEFT(n));
       for (int row = start + 1; row < nnet_min(start + part, rows); row++)
-        some = nnet_vcombine(reduction, some, nnet_vload_some(in + row * pitch + i, n - i));
+        some = nnet_vcombine(reduction, some, nnet_vload_some(in + row * pitch + i, NNET_LEFT(n)));
       result = start ? nnet_vadd_compensated(result, &lost, some) : some;
     }
-    nnet_vstore_some(out + i, reduction == NNET_MEAN ? NNET_TIMES(result, scale) : result, n - i);
+    nnet_vstore_some(out + i, reduction == NNET_MEAN ? NNET_TIMES(result, scale) : result,
+                     NNET_LEFT(n));
   }
 }
 
@@ -87,17 +88,17 @@ NNET_KERNEL void nnet_accumulate(int reduction, float *total, float *lost, int32
   /* A running mean stays in range, and stays right once the count has stopped. */
   const float share = 1.0f / ((float)*seen + 1.0f);
   for (int i = 0; i < n; i += NNET_LANES) {
-    const nnet_vec so_far = nnet_vload_some(total + i, n - i);
-    nnet_vec x = nnet_vload_some(in + i, n - i);
+    const nnet_vec so_far = nnet_vload_some(total + i, NNET_LEFT(n));
+    nnet_vec x = nnet_vload_some(in + i, NNET_LEFT(n));
     if (*seen && reduction <= NNET_MEAN) {
-      nnet_vec rest = nnet_vload_some(lost + i, n - i);
+      nnet_vec rest = nnet_vload_some(lost + i, NNET_LEFT(n));
       if (reduction == NNET_MEAN) x = NNET_TIMES(nnet_vsub(x, so_far), share);
       x = nnet_vadd_compensated(so_far, &rest, x);
-      nnet_vstore_some(lost + i, rest, n - i);
+      nnet_vstore_some(lost + i, rest, NNET_LEFT(n));
     } else if (*seen) {
       x = nnet_vcombine(reduction, so_far, x);
     }
-    nnet_vstore_some(total + i, x, n - i);
+    nnet_vstore_some(total + i, x, NNET_LEFT(n));
   }
   if (*seen < INT32_MAX) ++*seen;
 }
@@ -105,7 +106,8 @@ NNET_KERNEL void nnet_accumulate(int reduction, float *total, float *lost, int32
 NNET_HELPER void nnet_softmax(float *out, const float *in, int n) {
   const nnet_vec largest = nnet_vsplat(nnet_max_of(in, n));
   for (int i = 0; i < n; i += NNET_LANES)
-    nnet_vstore_some(out + i, nnet_vexp(nnet_vsub(nnet_vload_some(in + i, n - i), largest)), n - i);
+    nnet_vstore_some(out + i, nnet_vexp(nnet_vsub(nnet_vload_some(in + i, NNET_LEFT(n)), largest)),
+                     NNET_LEFT(n));
   const float scale = 1.0f / nnet_sum_of(out, n);
   nnet_multiply(out, out, 1, &scale, 0, n);
 }
@@ -160,8 +162,8 @@ NNET_HELPER void nnet_gemv_strided(float *out, const float *a, const float *b, i
   for (int i = 0; i < n; i += NNET_LANES) {
     nnet_vec sum = nnet_vsplat(0.0f);
     for (int k = 0; k < depth; k++)
-      sum = nnet_vfma(nnet_vsplat(a[k]), nnet_vload_some(b + k * pitch + i, n - i), sum);
-    nnet_vstore_some(out + i, sum, n - i);
+      sum = nnet_vfma(nnet_vsplat(a[k]), nnet_vload_some(b + k * pitch + i, NNET_LEFT(n)), sum);
+    nnet_vstore_some(out + i, sum, NNET_LEFT(n));
   }
 }
 

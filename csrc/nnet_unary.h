@@ -10,8 +10,8 @@
 #define NNET_VECTOR_FUNCTION(head, result)                                                         \
   NNET_HELPER void head {                                                                          \
     NNET_FOR_VECTORS(n, {                                                                          \
-      const nnet_vec x = nnet_vload_some(in + i, n - i);                                           \
-      nnet_vstore_some(out + i, result, n - i);                                                    \
+      const nnet_vec x = nnet_vload_first(in + i, NNET_LEFT(n));                                   \
+      nnet_vstore_some(out + i, result, NNET_LEFT(n));                                             \
     })                                                                                             \
   }
 #define NNET_SCALAR_FUNCTION(head, result)                                                         \
@@ -57,6 +57,7 @@ NNET_VECTOR_FUNCTION(nnet_leaky_relu(NNET_ARRAYS, float slope),
 NNET_VECTOR_FUNCTION(nnet_clip(NNET_ARRAYS, float low, float high), nnet_vclip(x, low, high))
 NNET_VECTOR_FUNCTION(nnet_sigmoid(NNET_ARRAYS), nnet_vsigmoid(x))
 NNET_VECTOR_FUNCTION(nnet_tanh(NNET_ARRAYS), nnet_vtanh(x))
+NNET_VECTOR_FUNCTION(nnet_coarse_tanh(NNET_ARRAYS), nnet_vcoarse_tanh(x))
 NNET_VECTOR_FUNCTION(nnet_affine(NNET_ARRAYS, float slope, float offset), nnet_vaffine(x, slope, offset))
 NNET_VECTOR_FUNCTION(nnet_scaled_tanh(NNET_ARRAYS, float gain, float slope),
                      NNET_TIMES(nnet_vtanh(NNET_TIMES(x, slope)), gain))

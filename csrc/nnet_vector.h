@@ -39,9 +39,19 @@
 /* The sums that a matmul of many rows can keep in registers. */
 #define NNET_BLOCK_SUMS (NNET_BLOCK_ROWS * NNET_BLOCK_PANELS * NNET_PANEL_VECTORS)
 
+/* How many of n floats there are from the vector at i on. At -O2, GCC does not work out by itself
+ * that every vector of a constant n is whole. */
+#define NNET_LEFT(n) (NNET_IS_CONSTANT(n) && (n) % NNET_LANES == 0 ? NNET_LANES : (n) - i)
+
 /* Up to `n` floats, for loops whose last vector may be partly filled. */
 NNET_INLINE nnet_vec nnet_vload_some(const float *p, int n) {
   return NNET_LANES == 1 || n >= NNET_LANES ? nnet_vload(p) : nnet_vload_part(p, n);
+}
+
+/* The same where the other lanes may hold anything. A single float then needs no zeros beside it.
+ */
+NNET_INLINE nnet_vec nnet_vload_first(const float *p, int n) {
+  return NNET_IS_CONSTANT(n) && n == 1 ? nnet_vsplat(*p) : nnet_vload_some(p, n);
 }
 
 NNET_INLINE void nnet_vstore_some(float *p, nnet_vec v, int n) {
@@ -77,6 +87,16 @@ NNET_INLINE nnet_vec nnet_vload_weights(int type, const void *values, ptrdiff_t 
   if (NNET_IS(type, NNET_FLOAT16)) return nnet_vload_float16((const uint16_t *)values + index);
   if (NNET_IS(type, NNET_INT8)) return nnet_vload_int8((const int8_t *)values + index);
   return nnet_vload((const float *)values + index);
+}
+
+/* The dot product of n inputs with the stored weights from `index` on, which are padded. */
+NNET_INLINE float nnet_dot_weights(int type, const void *values, ptrdiff_t index, const float *in,
+                                   int n) {
+  nnet_vec lanes = nnet_vsplat(0.0f);
+  for (int k = 0; k < n; k += NNET_LANES)
+    lanes = nnet_vfma(nnet_vload_weights(type, values, index + k), nnet_vload_some(in + k, n - k),
+                      lanes);
+  return nnet_vhsum(lanes);
 }
 
 #endif

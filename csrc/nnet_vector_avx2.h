@@ -80,9 +80,15 @@ NNET_INLINE nnet_vec nnet_vldexp(nnet_vec a, nnet_vec n) {
  * table, times a minimax polynomial for the rest. */
 #define NNET_OWN_LOGISTIC
 NNET_INLINE nnet_vec nnet_vone_plus_exp_minus(nnet_vec x) {
-  const __m256 eighths = _mm256_mul_ps(x, _mm256_set1_ps(-8 * 1.44269504f));
-  const __m256i n = _mm256_cvtps_epi32(eighths);
-  const __m256 r = _mm256_sub_ps(eighths, _mm256_cvtepi32_ps(n)), one = _mm256_set1_ps(1.0f);
+  const __m256 rate = _mm256_set1_ps(-8 * 1.44269504f), one = _mm256_set1_ps(1.0f);
+  /* Adding 1.5 * 2^23 rounds to an integer, and leaves that in the low bits. */
+  const __m256 large = _mm256_set1_ps(12582912.0f);
+  __m256 eighths = _mm256_fmadd_ps(x, rate, large);
+  NNET_KEEP(eighths);
+  const __m256i n = _mm256_castps_si256(eighths);
+  __m256 rounded = _mm256_sub_ps(eighths, large);
+  NNET_KEEP(rounded);
+  const __m256 r = _mm256_fmsub_ps(x, rate, rounded);
   const __m256 table = _mm256_setr_ps(1.0f, 1.09050775f, 1.18920708f, 1.29683959f, 1.41421354f,
                                       1.54221082f, 1.68179286f, 1.8340081f);
   /* One shift of n gives the exponent. What it adds to the mantissa is taken off the table. */
@@ -126,6 +132,16 @@ NNET_INLINE void nnet_vstore_int8(int8_t *p, nnet_vec v) {
   const __m128i words =
       _mm_packs_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
   _mm_storel_epi64((__m128i *)(void *)p, _mm_packus_epi16(words, words));
+}
+
+/* Four vectors share the instructions that narrow them. Their values are all signed, or all not. */
+#define NNET_NARROWS_FOUR
+NNET_INLINE void nnet_vstore_four_int8(int8_t *p, const nnet_vec *v, int is_unsigned) {
+  const __m256i a = _mm256_packs_epi32(_mm256_cvtps_epi32(v[0]), _mm256_cvtps_epi32(v[1]));
+  const __m256i b = _mm256_packs_epi32(_mm256_cvtps_epi32(v[2]), _mm256_cvtps_epi32(v[3]));
+  const __m256i bytes = is_unsigned ? _mm256_packus_epi16(a, b) : _mm256_packs_epi16(a, b);
+  _mm256_storeu_si256((__m256i *)(void *)p, _mm256_permutevar8x32_epi32(
+                                                bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 #if NNET_THIS_PATH != NNET_AVX_VNNI
@@ -174,7 +190,14 @@ NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int
   const __m256i pairs = cannot_saturate
                             ? _mm256_maddubs_epi16(x, y)
                             : _mm256_maddubs_epi16(_mm256_abs_epi8(x), _mm256_sign_epi8(y, x));
-  return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  const __m256i quads = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+#if defined(__GNUC__) && !defined(__clang__)
+  /* Around the intrinsic, GCC 12 copies each sum. */
+  __asm__("vpaddd {%1, %0, %0|%0, %0, %1}" : "+x"(sum) : "x"(quads));
+  return sum;
+#else
+  return _mm256_add_epi32(sum, quads);
+#endif
 #endif
 }
 

@@ -94,9 +94,14 @@ NNET_INLINE nnet_vec nnet_vldexp(nnet_vec a, nnet_vec n) { return _mm512_scalef_
 /* As nnet_vector_avx2.h has it, but with powers of 2^(1/16). */
 #define NNET_OWN_LOGISTIC
 NNET_INLINE nnet_vec nnet_vone_plus_exp_minus(nnet_vec x) {
-  const __m512 sixteenths = _mm512_mul_ps(x, _mm512_set1_ps(-16 * 1.44269504f));
-  const __m512i n = _mm512_cvtps_epi32(sixteenths);
-  const __m512 r = _mm512_sub_ps(sixteenths, _mm512_cvtepi32_ps(n)), one = _mm512_set1_ps(1.0f);
+  const __m512 rate = _mm512_set1_ps(-16 * 1.44269504f), one = _mm512_set1_ps(1.0f);
+  const __m512 large = _mm512_set1_ps(12582912.0f);
+  __m512 sixteenths = _mm512_fmadd_ps(x, rate, large);
+  NNET_KEEP(sixteenths);
+  const __m512i n = _mm512_castps_si512(sixteenths);
+  __m512 rounded = _mm512_sub_ps(sixteenths, large);
+  NNET_KEEP(rounded);
+  const __m512 r = _mm512_fmsub_ps(x, rate, rounded);
   const __m512 table =
       _mm512_setr_ps(1.0f, 1.04427373f, 1.09050775f, 1.13878858f, 1.18920708f, 1.24185777f,
                      1.29683959f, 1.35425556f, 1.41421354f, 1.47682619f, 1.54221082f, 1.61049032f,
@@ -165,6 +170,11 @@ NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int
 /* One vector holds two 8x4 blocks, each with its own quad. */
 NNET_INLINE nnet_quad nnet_load_two_quads(const int8_t *low, const int8_t *high) {
   return _mm512_mask_set1_epi32(nnet_load_quad(low), 0xff00, nnet_word(high));
+}
+
+NNET_INLINE void nnet_vstore_halves(float *low, float *high, nnet_vec v) {
+  _mm256_storeu_ps(low, _mm512_castps512_ps256(v));
+  _mm256_storeu_ps(high, _mm512_extractf32x8_ps(v, 1));
 }
 
 #endif

@@ -182,7 +182,7 @@ def check(model: ModelLike, options: CheckOptions) -> Report:
     found = read_generated(options.generated, files, plan.data)
     if found.files is None:
         return Report.not_run(options, found.stale)
-    unlimited = replace(options, self_test=False, max_flash=None, max_ram=None)
+    unlimited = replace(options, self_test=False, on_demand=(), max_flash=None, max_ram=None)
     # Layers are traced in fresh code, which would say nothing about stale files.
     variants = None if found.stale else partial(_compile_entries, options=unlimited)
     report = check_model(loaded, _build(plan, found.files, options), options, variants)

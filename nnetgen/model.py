@@ -53,6 +53,8 @@ class Model:
     # Reads it again with `ReadOptions.released_form`.
     read_released_form: "Callable[[], Model] | None" = None
     calibration: "Calibration | None" = None  # if --activations has made it of a float model
+    # What the file says of the model's use, such as its sample rate. Each becomes a macro.
+    properties: Mapping[str, int | float] = field(default_factory=dict)
 
     def only_entry(self) -> tuple[str, Graph]:
         if len(self.entries) > 1:

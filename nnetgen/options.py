@@ -87,6 +87,7 @@ class CodeOptions:
     max_ram: int | None = None
     ports_in_scratch: bool = False
     shared_scratch: bool = False
+    on_demand: Sequence[str] = ()
     single_file: bool = False
     weights_file: bool = False
     weights_version: int | None = None  # by default 1, unless that cannot hold the model

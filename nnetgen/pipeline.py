@@ -37,6 +37,7 @@ _MODEL_ONLY = (
     "target",
     "weights_file",
     "activations",
+    "on_demand",
 )
 _TARGET_ONLY = ("run_on", "self_test", "max_flash", "max_ram", "ports_in_scratch", "shared_scratch")
 _GRAPH_ONLY = (
@@ -85,12 +86,15 @@ def require_streamable(model: Model) -> None:
 
 
 def require_layers(model: Model, options: CodeOptions) -> None:
-    """The layers that options name must exist."""
+    """The layers and outputs that options name must exist."""
     layers = {node.layer for graph in model.entries.values() for node in graph.nodes}
     for flag, names in (("--keep-float", options.keep_float), ("--int16", options.int16)):
         for name in names:
             if name not in layers and name not in model.layer_kinds:
                 raise unknown_name(flag, name, model.layer_kinds, "layer")
+    outputs = [port.name for graph in model.entries.values() for port in graph.outputs]
+    for name in sorted(set(options.on_demand) - set(outputs)):
+        raise unknown_name("--on-demand", name, outputs, "output")
 
 
 def plan(model: Model, options: CodeOptions) -> Plan:
@@ -184,7 +188,7 @@ def _optimize(
 def _lower(model: Model, graphs: Mapping[str, Graph], options: CodeOptions) -> Plan:
     for graph in graphs.values():
         require_samples(model, graph)
-    stored = assign_storage(graphs, Policy.of(options), block_of(options), not options.weights_file)
+    stored = assign_storage(graphs, Policy.of(options), block_of(options), options.weights_file)
     return plan_model(model, stored, model_name(model.source.path, options), options)
 
 

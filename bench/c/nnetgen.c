@@ -19,7 +19,20 @@ int bench_open(const float *condition) {
 
 void bench_reset(void) { NET(reset)(&state); }
 
-#if STREAMS
+#if ON_DEMAND
+void bench_step(const void *x, float *y) {
+  NET(step)(&state, x);
+  for (int i = 0; i < NET_SAMPLE_DUAL_FC_SIZE; i++) y[i] = NET(get_dual_fc)(&state, i);
+}
+
+/* As in a vocoder, each output chooses the next. */
+void bench_tree(const void *x, float *y) {
+  int node = 1;
+  NET(step)(&state, x);
+  while (node < NET_SAMPLE_DUAL_FC_SIZE) node = 2 * node + (NET(get_dual_fc)(&state, node) > 0.5f);
+  *y = (float)node;
+}
+#elif STREAMS
 void bench_step(const void *x, float *y) { NET(step)(&state, x, y); }
 void bench_block(const void *x, float *y) { NET(process)(&state, BLOCK, x, y); }
 #else

@@ -163,6 +163,8 @@ coding = _group(
      {"is_flag": True}),
     ("--shared-scratch", "", "Keep the scratch apart from the state, for states to share.",
      {"is_flag": True}),
+    ("--on-demand", "OUTPUT", "Give this output a getter, which computes one value at a time.",
+     _NAMES),
     ("--single-file", "", "Write one .c and one .h, with the runtime inside.", {"is_flag": True}),
     ("--weights-file", "", "Write the weights to NAME.bin, to load at run time.",
      {"is_flag": True}),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nnetgen.emit.interface import home, setter, signature, size_macro, variables
+from nnetgen.emit.interface import getter, home, setter, signature, size_macro, variables
 from nnetgen.emit.routines import IGNORE_STATE, OPEN, Function, Routines, fingerprint, ignored
 from nnetgen.emit.syntax import INDENT, listed
 from nnetgen.plan.memory.state import TICK, lasting_members
@@ -30,6 +30,8 @@ class _EntryFunctions:
             stored = self.routines.stage_calls(port.setter or Routine())
             body = stored or [IGNORE_STATE, *ignored([port.variable], ())]
             yield Function(setter(entry, port, OPEN), body + self.routines.call("held"))
+        for port in entry.on_demand:
+            yield Function(getter(entry, port, OPEN), self.routines.call(port.getter))
         for port in entry.housed:
             assert port.home
             yield Function(
@@ -38,7 +40,7 @@ class _EntryFunctions:
         if entry.stream:
             yield from (self._step(), self._process(entry.stream), self._flush())
         else:
-            ports = variables([*entry.passed, *entry.outputs])
+            ports = variables([*entry.passed, *entry.written])
             unused = ignored(ports, entry.routines["call"].variables)
             yield self._public("run", IGNORE_STATE, *unused, *self.routines.call("call"))
 
@@ -98,7 +100,7 @@ class _EntryFunctions:
         return self.entry.routines["call"].variables | self.entry.routines["summary"].variables
 
     def _before_steps(self) -> list[str]:
-        untimed = (port for port in (*self.entry.passed, *self.entry.outputs) if not port.timed)
+        untimed = (port for port in (*self.entry.passed, *self.entry.written) if not port.timed)
         return ignored(variables(untimed), self._used_once) + self.routines.call("call")
 
     def _after_steps(self) -> list[str]:
@@ -119,7 +121,7 @@ class _EntryFunctions:
             self._advancing("done", "rows", 2 * INDENT),
             *(
                 f"    {port.variable.name} += "
-                f"{'done' if port in entry.outputs else 'rows'} * {size_macro(entry, port)};"
+                f"{'done' if port in entry.written else 'rows'} * {size_macro(entry, port)};"
                 for port in entry.timed
             ),
             "    produced += done;",
@@ -130,10 +132,10 @@ class _EntryFunctions:
 
     def _flush(self) -> Function:
         entry, tick = self.entry, f"state->memory.{TICK.name}[0]"
-        body = [IGNORE_STATE, *ignored(variables(entry.outputs), self._used_once)]
+        body = [IGNORE_STATE, *ignored(variables(entry.written), self._used_once)]
         if entry.flush_ticks:
             arguments = ["state", "0", f"(int)++{tick}"] + [
-                x.name if port in entry.outputs else f"({x.declaration})(const void *)state"
+                x.name if port in entry.written else f"({x.declaration})(const void *)state"
                 for port, x in zip(entry.timed, variables(entry.timed), strict=True)
             ]
             body = [

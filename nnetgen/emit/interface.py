@@ -25,7 +25,7 @@ def head(start: str, entry: EntryPlan | None, parameters: Iterable[Variable], ta
 
 
 def signature(entry: EntryPlan, function: str, tail: str) -> str:
-    ports = variables([*entry.passed, *entry.outputs])
+    ports = variables([*entry.passed, *entry.written])
     scratch = [Variable("scratch", f"{entry.prefix}_scratch *")] * entry.shares_scratch
     result, parameters = {
         "init": ("void", scratch),
@@ -34,13 +34,17 @@ def signature(entry: EntryPlan, function: str, tail: str) -> str:
         "run": ("void", ports),
         "step": ("int", ports),
         "process": ("int", [Variable("steps"), *ports]),
-        "flush": ("int", variables(entry.outputs)),
+        "flush": ("int", variables(entry.written)),
     }[function]
     return head(f"{result} {entry.prefix}_{function}", entry, parameters, tail)
 
 
 def setter(entry: EntryPlan, port: PortPlan, tail: str) -> str:
     return head(f"void {entry.prefix}_set_{port.symbol}", entry, [port.variable], tail)
+
+
+def getter(entry: EntryPlan, port: PortPlan, tail: str) -> str:
+    return head(f"float {entry.prefix}_{port.getter}", entry, filter(None, [port.index]), tail)
 
 
 def home(entry: EntryPlan, port: PortPlan, tail: str) -> str:

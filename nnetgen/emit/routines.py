@@ -1,7 +1,7 @@
 """The private functions of NAME.c: one for each stage, and one for each routine of stages."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from nnetgen.emit import literals
@@ -10,6 +10,7 @@ from nnetgen.emit.syntax import INDENT, definition, expression, listed, statemen
 from nnetgen.plan.memory.state import arena_name
 from nnetgen.plan.program import (
     Buffer,
+    Count,
     Data,
     EntryPlan,
     Plan,
@@ -22,7 +23,7 @@ from nnetgen.targets import CodePath
 
 OPEN = " {"
 IGNORE_STATE = "  (void)state;"
-# The function of each routine that is worth a copy for each path.
+# The function of each routine that is worth a copy for each path. Getters are, too.
 _NAMES = {"held": "apply_held", "call": "forward", "stream": "advance", "summary": "summarize"}
 
 
@@ -50,10 +51,15 @@ def on_path(path: CodePath | None, name: str) -> str:
     return f"nnet_{path.name}_{name}" if path else name
 
 
+def _locals(stage: Stage) -> Iterator[str]:
+    for x in stage.buffers("local"):
+        yield f"  {'NNET_ALIGNED(64) ' * (x.nbytes >= 64)}{x.ctype} {x.name}[{x.size}];"
+
+
 def subroutine(stage: Stage) -> Function:
     body = [
-        *(definition(struct, "", INDENT) for struct in stage.structs),
-        *(f"  NNET_ALIGNED(64) {x.ctype} {x.name}[{x.size}];" for x in stage.buffers("local")),
+        *(definition(x, "", INDENT) for x in stage.structs),
+        *_locals(stage),
         *statements(stage.body),
     ]
     start = f"NNET_FUSED void {stage.name}"
@@ -71,19 +77,20 @@ class Routines:
 
     def stages(self) -> Iterator[Function]:
         """A path has only those that its routines call."""
-        copied = (x for name in _NAMES for x in self.entry.routines[name].stages)
+        copied = (x for name in self._names for x in self.entry.routines[name].stages)
         return map(self._stage, copied if self.path else self.entry.stages)
 
     def routines(self) -> Iterator[Function]:
-        return (self._routine(name) for name in _NAMES if self._exists(name))
+        return (self._routine(name) for name in self._names if self._exists(name))
 
     def call(self, routine: str) -> list[str]:
         """The statement that runs a routine, unless that is empty."""
         arguments = ["state", *(x.name for x in self._parameters(routine))]
-        return [listed(f"{self.name(routine)}(", arguments, ");", INDENT)] * self._exists(routine)
+        start = f"{'return ' * (routine not in _NAMES)}{self.name(routine)}("
+        return [listed(start, arguments, ");", INDENT)] * self._exists(routine)
 
     def name(self, routine: str) -> str:
-        return on_path(self.path, f"{self.entry.prefix}_{_NAMES[routine]}")
+        return on_path(self.path, f"{self.entry.prefix}_{self._names[routine]}")
 
     def stage_calls(self, routine: Routine) -> list[str]:
         lines: list[str] = []
@@ -105,6 +112,17 @@ class Routines:
 
     # Routines
 
+    @property
+    def _names(self) -> dict[str, str]:
+        return _NAMES | {port.getter: f"compute_{port.symbol}" for port in self.entry.on_demand}
+
+    def _result(self, routine: str) -> Count | None:
+        if routine == "stream" and self.entry.stream:
+            return self.entry.stream.produced
+        return (
+            None if routine in _NAMES else Count(1, self.entry.routines[routine].stages[-1].result)
+        )
+
     def _exists(self, routine: str) -> bool:
         return bool(
             self.entry.stream if routine == "stream" else self.entry.routines[routine].stages
@@ -115,25 +133,30 @@ class Routines:
         if routine == "stream" and stream:
             return [stream.steps, *[stream.tick] * bool(entry.flush_ticks), *variables(entry.timed)]
         used = entry.routines[routine].variables
-        return [x for x in variables([*entry.passed, *entry.outputs]) if x in used]
+        ports = [
+            *variables([*entry.passed, *entry.written]),
+            *(x.index for x in entry.outputs if x.index),
+        ]
+        return [x for x in ports if x in used]
 
     def _routine(self, name: str) -> Function:
         entry, parameters, routine = self.entry, self._parameters(name), self.entry.routines[name]
         body = [IGNORE_STATE, *ignored(parameters, routine.variables)]
         body += [*self._dispatch(name), *self.stage_calls(routine)]
         start, comment = f"static {self.path.attribute} " if self.path else "static ", ""
+        if result := self._result(name):
+            body.append(f"  return {expression(result)};")
         if stream := entry.stream if name == "stream" else None:
-            body.append(f"  return {expression(stream.produced)};")
             comment = f"Moves the stream on by up to {stream.block} step{'s' * (stream.block > 1)}"
             comment += f"{', or by one tick of a flush' * bool(entry.flush_ticks)}."
-        start += f"{'int' if stream else 'void'} {self.name(name)}"
+        start += f"{'int' if stream else 'float' if result else 'void'} {self.name(name)}"
         return Function(head(start, entry, parameters, OPEN), body, comment)
 
     def _dispatch(self, routine: str) -> Iterator[str]:
         """Hands the call to the copy for the best path that the processor has."""
         arguments = ["state", *(x.name for x in self._parameters(routine))]
         for path in () if self.path else self.plan.paths:
-            copy, returns = Routines(self.plan, self.entry, path).name(routine), routine == "stream"
+            copy, returns = replace(self, path=path).name(routine), bool(self._result(routine))
             yield f"#if NNET_BUILDS({path.macro})"
             yield f"  if (NNET_TAKES(state, {path.macro})) {{"
             yield listed(f"{'return ' * returns}{copy}(", arguments, ");", 2 * INDENT)
@@ -150,7 +173,10 @@ class Routines:
         return stage.uses_state or bool(self._loaded(stage))
 
     def _stage(self, stage: Stage) -> Function:
-        start = f"NNET_LAYER {'int' if stage.result else 'void'} {on_path(self.path, stage.name)}"
+        start = "NNET_FUSED " if stage.buffers("local") else "NNET_LAYER "
+        start += (stage.result.declaration if stage.result else "void ") + on_path(
+            self.path, stage.name
+        )
         state = self.entry if self._takes_state(stage) else None
         body = [
             *map(self._file_array, self._loaded(stage)),
@@ -159,6 +185,7 @@ class Routines:
                 f"  {x.ctype} *const {x.name} = {self.address(x)};"
                 for x in stage.buffers("scratch")
             ),
+            *_locals(stage),
             *statements(stage.body),
             *([f"  return {stage.result.name};"] if stage.result else []),
         ]
@@ -183,6 +210,6 @@ class Routines:
         return wrapped([f"{pointer}const {data.name} =", *choice, f"{address(file)};"], INDENT)
 
     def _call(self, stage: Stage, indent: str) -> str:
-        start = f"const int {stage.result.name} = " if stage.result else ""
+        start = f"const {stage.result.declaration}{stage.result.name} = " if stage.result else ""
         arguments = ["state"] * self._takes_state(stage) + [x.name for x in stage.parameters]
         return listed(f"{start}{on_path(self.path, stage.name)}(", arguments, ");", indent)

@@ -91,7 +91,7 @@ def statements(body: Iterable[Statement], indent: str = INDENT) -> Iterator[str]
     for statement in body:
         match statement:
             case KernelCall(kernel, arguments, result):
-                head = f"const int {result.name} = " if result else ""
+                head = f"const {result.declaration}{result.name} = " if result else ""
                 yield listed(f"{head}{kernel.name}(", map(expression, arguments), ");", indent)
                 continue
             case Loop(Variable(i), count, chunk, rows):

@@ -24,6 +24,14 @@ def _gelu_tanh(x: Array) -> Any:
     return x * _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
 
 
+def _coarse_tanh(x: Array) -> Any:
+    """Within 7.1e-5 of tanh. nnet_vcoarse_tanh has the same coefficients."""
+    t = np.clip(x, -5.5, 5.5)
+    s = t * t
+    ratio = (1 + s * (0.102647044 + s * 6.728338e-4)) / (1 + s * (0.43579006 + s * 0.01286459))
+    return np.clip(t * ratio, -1, 1)
+
+
 def _log_softmax(x: Array) -> Any:
     shifted = x - x.max(-1, keepdims=True)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
@@ -64,6 +72,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "sigmoid": _sigmoid,
     "tanh": np.tanh,
+    "coarse_tanh": _coarse_tanh,
     "affine": lambda x, slope, offset: slope * x + offset,
     "scaled_tanh": lambda x, gain, slope: gain * np.tanh(slope * x),
     "hard_sigmoid": lambda x, slope, offset: np.clip(slope * x + offset, 0, 1),

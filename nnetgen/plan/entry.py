@@ -21,6 +21,8 @@ from nnetgen.plan.memory.chains import Chain, find_chains
 from nnetgen.plan.memory.state import ram_size
 from nnetgen.plan.memory.views import View
 from nnetgen.plan.names import Names, identifier
+from nnetgen.plan.on_demand.getters import Getters
+from nnetgen.plan.on_demand.terms import Deferral, defer
 from nnetgen.plan.program import (
     Buffer,
     Data,
@@ -35,6 +37,7 @@ from nnetgen.plan.program import (
 from nnetgen.plan.row_by_row import lower_chain
 from nnetgen.plan.rules import apply_rule, queues
 from nnetgen.plan.rules.aliases import find_aliases, offer_alias
+from nnetgen.plan.rules.lookup import summed_lookups
 from nnetgen.plan.rules.recurrent import fused_projections
 from nnetgen.plan.stages import name_stages
 from nnetgen.plan.subroutines import Subroutines
@@ -61,10 +64,11 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
     in_subroutines = 0
     for entry, graph in graphs.items():
         with naming_problems(model):
-            narrow, block = _narrow_layers(graph, options)
-            lowering = Lowering(graph, weights, subroutines, block)
+            deferral = defer(graph, options.on_demand)
+            narrow, block = _narrow_layers(deferral.graph, options)
+            lowering = Lowering(deferral.graph, weights, subroutines, block)
             prefix = f"{name}_{entry}" if entry else name
-            entries.append(_plan_entry(entry, prefix, lowering, narrow))
+            entries.append(_plan_entry(entry, prefix, lowering, narrow, deferral))
         symbols |= lowering.features
         in_subroutines += sum(isinstance(node.op, ops.Weighted) for node in narrow)
     stages = [*(stage for entry in entries for stage in entry.stages), *subroutines.stages]
@@ -81,6 +85,7 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
         symbols=frozenset(symbols),
         share_kernels=options.optimize == "size" or crowded,
         layer_kinds=model.layer_kinds,
+        properties=model.properties,
         alignment=target.alignment,
         paths=() if options.optimize == "size" else _useful_paths(target, symbols),
         assumptions=tuple(weights.assumptions),
@@ -112,25 +117,30 @@ def _require_room(plan: Plan, entry: EntryPlan) -> None:
         raise Unplannable(largest.layer, LayerError("the state is past the limit of 2 GiB"))
 
 
-def _plan_entry(name: str, prefix: str, lowering: Lowering, narrow: set[Node]) -> EntryPlan:
-    target = find_target(lowering.options.target)
-    graph, symbols = lowering.graph, Names(frozenset())
+def _plan_entry(
+    name: str, prefix: str, lowering: Lowering, narrow: set[Node], deferral: Deferral
+) -> EntryPlan:
+    target, getters = find_target(lowering.options.target), Getters(lowering, deferral)
+    graph, symbols = deferral.whole, Names(frozenset())
     inputs = [_port(lowering, symbols, port, "const ") for port in graph.inputs]
-    outputs = [_port(lowering, symbols, port, "") for port in graph.outputs]
+    outputs = [_port(lowering, symbols, x, "", x in deferral.terms) for x in graph.outputs]
     for port, plan in zip(graph.inputs, inputs, strict=True):
         _receive(lowering, port.node, plan)
-    places = [View.packed(Pointer(plan.variable), plan.shape) for plan in outputs]
-    for port, place in zip(graph.outputs, places, strict=True):
+    places = [View.packed(Pointer(x.variable), x.shape) for x in outputs if not x.index]
+    for port, place in zip(lowering.graph.outputs, places, strict=False):
         phase = _output_phase(graph, port.node)
         offer_alias(lowering, port.node, place, phase, lowering.schedule.output)
     find_aliases(lowering)
-    lowering.fused_projections = fused_projections(graph, lowering.phases, lowering.options)
+    lowering.fused = fused_projections(graph, lowering.phases, lowering.options)
+    lowering.fused |= summed_lookups(lowering)
     _lower_nodes(lowering, narrow)
-    _deliver(lowering, places)
+    _deliver(lowering, [*places, *getters.places])
     _update_states(lowering)
 
-    routines = {phase.name.lower(): routine for phase, routine in lowering.routines.items()}
-    routines = {"reset": lowering.reset} | routines
+    routines = {"reset": lowering.reset}
+    routines |= {phase.name.lower(): routine for phase, routine in lowering.routines.items()}
+    for port, plan in zip(graph.outputs, outputs, strict=True):
+        routines |= {plan.getter: getters.lower(port, plan.index)} if plan.index else {}
     every = [*(plan.setter for plan in inputs if plan.setter), *routines.values()]
     homes = [{x.variable: x.home for x in ports if x.home} for ports in (inputs, outputs)]
     buffers, arenas = place_buffers(every, target.alignment, *homes)
@@ -145,7 +155,9 @@ def _plan_entry(name: str, prefix: str, lowering: Lowering, narrow: set[Node]) -
     return EntryPlan(name, prefix, graph, *ports, stream, routines, buffers, arenas, *scratch)
 
 
-def _port(lowering: Lowering, symbols: Names, port: Port, qualifier: str) -> PortPlan:
+def _port(
+    lowering: Lowering, symbols: Names, port: Port, qualifier: str, on_demand: bool = False
+) -> PortPlan:
     symbol, dtype = symbols.claim(identifier(port.name, "port")), port.node.dtype
     variable = Variable(
         lowering.names.claim(symbol.lower()), f"{qualifier}{C_TYPES[dtype]} *", dtype
@@ -154,13 +166,14 @@ def _port(lowering: Lowering, symbols: Names, port: Port, qualifier: str) -> Por
     size, quant, home = step_size(shape), port.node.type.quant, None
     if quant:
         lowering.weights.assumptions.append(f"port {dtype} {quant.step.hex()} {quant.zero_point}")
-    if lowering.options.ports_in_scratch and not port.held:
+    if lowering.options.ports_in_scratch and not (port.held or on_demand):
         if lowering.graph.streams:
             raise NnetgenError(
                 "--ports-in-scratch is for fixed shapes: a stream's ports hold one step."
             )
         home = Buffer(variable.name, port.name, size, dtype=dtype)
-    return PortPlan(port.name, symbol, variable, shape, size, setter, quant, home)
+    index = Variable("index") if on_demand else None
+    return PortPlan(port.name, symbol, variable, shape, size, setter, quant, home, index)
 
 
 def _receive(lowering: Lowering, node: Node, port: PortPlan) -> None:
@@ -181,7 +194,7 @@ def _lower_nodes(lowering: Lowering, narrow: set[Node]) -> None:
         computed = [x for x in nodes if x.operands and lowering.phases[x] == Phase.CALL]
         ports = {port.node for port in (*graph.inputs, *graph.outputs)}
         free = () if lowering.options.ports_in_scratch else ports
-        found = find_chains(graph, computed, free, lowering.fused_projections)
+        found = find_chains(graph, computed, free, lowering.fused)
         chains = {chain.links[0].node: chain for chain in found}
         nodes.sort(key=set(computed if chains else ()).__contains__)
     groups = Groups(lowering, narrow)
@@ -205,7 +218,7 @@ def _lower(lowering: Lowering, node: Node) -> None:
             views = queues.align(lowering, node.operands, clock)
         else:
             views = [lowering.views[operand] for operand in node.operands]
-        if node in lowering.fused_projections:
+        if node in lowering.fused:
             lowering.views[node] = views[0]
         else:
             apply_rule(lowering, node, views)
@@ -217,9 +230,11 @@ def _output_phase(graph: Graph, node: Node) -> Phase:
     return Phase.SUMMARY if graph.streams else Phase.CALL
 
 
-def _deliver(lowering: Lowering, places: list[View]) -> None:
+def _deliver(lowering: Lowering, places: list[View | None]) -> None:
     """Copy the outputs that were not written in place."""
-    pairs = [(port.node, place) for port, place in zip(lowering.graph.outputs, places, strict=True)]
+    pairs = [
+        (x.node, place) for x, place in zip(lowering.graph.outputs, places, strict=True) if place
+    ]
     for phase in (Phase.CALL, Phase.STREAM, Phase.SUMMARY):
         own = [pair for pair in pairs if _output_phase(lowering.graph, pair[0]) == phase]
         nodes = [node for node, _ in own]

@@ -53,6 +53,7 @@ ACTIVATIONS = {
     "clip": _unary("nnet_clip", "low", "high"),
     "sigmoid": _unary("nnet_sigmoid"),
     "tanh": _unary("nnet_tanh"),
+    "coarse_tanh": _unary("nnet_coarse_tanh"),
     "affine": _unary("nnet_affine", "slope", "offset"),
     "scaled_tanh": _unary("nnet_scaled_tanh", "gain", "slope"),
     "exp": _unary("nnet_exp"),
@@ -150,11 +151,23 @@ GEMM = _kernel("nnet_matmul.h",
     "void nnet_gemm(const nnet_matrix *m, float *out, int out_pitch, const float *in, "
     "int in_pitch, const float *addend, int addend_pitch, int rows, float *work)")
 
+CLAMP_INDEX = _kernel("nnet_one_output.h", "int nnet_clamp_index(int index, int n)")
+FIRST = _kernel("nnet_one_output.h", "float nnet_first(const float *values)")
+ONE_OUTPUT = _kernel("nnet_one_output.h",
+    "void nnet_one_output(float *out, const nnet_matrix *m, const float *in, int rows, int first, "
+    "int more, const float *addend)")
+ROUND_ROWS = _kernel("nnet_quantize_rows.h",
+    "void nnet_round_rows(float *out, const float *in, int width, int n)")
+
 ROW_OF_FLOAT = _kernel("nnet_lookup.h", "int nnet_row_of_float(const float *index, int rows)")
 ROW_OF_INT32 = _kernel("nnet_lookup.h", "int nnet_row_of_int32(const int32_t *index, int rows)")
 LOOKUP = _kernel("nnet_lookup.h",
     "void nnet_lookup(float *out, int row, const float *addend, int storage, const void *table, "
     "const float *scale, int n)", "addend")
+
+LOOKUP_SUM = _kernel("nnet_lookup.h",
+    "void nnet_lookup_sum(float *out, const float *addend, int storage, int n, " + ", ".join(
+        f"int row_{x}, const void *{x}, const float *scale_{x}" for x in "abc") + ")", "addend")
 
 IM2COL = _kernel("nnet_window.h",
     "void nnet_im2col(const nnet_window *w, float *out, const float *in, int top, int first, "
@@ -180,6 +193,9 @@ GRU_UPDATE = _kernel("nnet_recurrent.h",
     "void nnet_gru_update(float *state, const float *z, const float *candidate, int n, int gate)")
 LSTM_GATES = _kernel("nnet_recurrent.h",
     "void nnet_lstm_gates(float *state, float *in, int n, int activation, int gate)")
+SPARSE_GRU = _kernel("nnet_sparse_gru.h",
+    "void nnet_sparse_gru(const nnet_matrix *m, float *state, const float *in, float *gates, "
+    "float *work, int activation, int gate)")
 SMALL_LSTM = _kernel("nnet_small_lstm.h",
     "void nnet_small_lstm(const nnet_matrix *projection, const nnet_matrix *m, float *state, "
     "const float *in, float *work, int activation, int gate)")
@@ -365,6 +381,7 @@ FUSED = {
     Activation("relu"): Symbol("NNET_RELU"),
     Activation("clip", (0.0, 6.0)): Symbol("NNET_RELU6"),
     Activation("tanh"): Symbol("NNET_TANH"),
+    Activation("coarse_tanh"): Symbol("NNET_COARSE_TANH"),
     Activation("sigmoid"): Symbol("NNET_SIGMOID"),
     Activation("hard_sigmoid", (0.2, 0.5)): Symbol("NNET_HARD_SIGMOID"),
 }

@@ -71,8 +71,8 @@ class Lowering:
         for node in graph.nodes:
             if isinstance(node.op, ops.Result):
                 self.results[node.operands[0]].append(node)
-        # Matmuls that their cell computes as it goes. Their view is that of their input.
-        self.fused_projections: set[Node] = set()
+        # Nodes that their only user computes as it goes. Their view is that of their input.
+        self.fused: set[Node] = set()
         self.lines: dict[Node, Lines] = {}
         # The runtime's features that no argument names.
         self.features: set[Symbol] = set()

@@ -15,7 +15,8 @@ _RESERVED_TEXT = """
     virtual void volatile wchar_t while xor xor_eq
     complex errno far i386 imaginary int32_t interface linux math_errhandling memset near noreturn
     size_t small stderr stdin stdout unix
-    done due i j k matrix memory produced queue rows scratch state steps tick weights window
+    clamped done due i index j k matrix memory produced queue rows scratch state steps tick
+    value weights window
 """
 RESERVED = frozenset(_RESERVED_TEXT.split())
 

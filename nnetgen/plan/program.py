@@ -198,7 +198,7 @@ class Stage:
 
     layer: str
     body: list[Statement] = field(default_factory=list)
-    result: Variable | None = None  # a count of steps that later stages need
+    result: Variable | None = None  # a count of steps that later stages need, or a getter's value
     name: str = ""
     # Stages that work row by row take turns in one loop. It is this one, whose body is left empty.
     loop: Loop | None = None
@@ -246,6 +246,7 @@ class PortPlan:
     setter: Routine | None = None  # for a held input
     quant: Quant | None = None
     home: Buffer | None = None  # the room that --ports-in-scratch makes for it
+    index: Variable | None = None  # the parameter of the getter of an output on demand
 
     @property
     def dtype(self) -> DType:
@@ -258,6 +259,11 @@ class PortPlan:
     @property
     def integer(self) -> bool:
         return self.dtype.is_integer
+
+    @property
+    def getter(self) -> str:
+        """Names its routine, if it is on demand."""
+        return f"get_{self.symbol}"
 
     @property
     def timed(self) -> bool:
@@ -296,7 +302,7 @@ class EntryPlan:
     inputs: tuple[PortPlan, ...]
     outputs: tuple[PortPlan, ...]
     stream: StreamPlan | None
-    # By name: "reset", "held", "call", "stream" and "summary".
+    # By name: "reset", "held", "call", "stream", "summary", and each getter's.
     routines: dict[str, Routine]
     buffers: tuple[Buffer, ...]
     arenas: Mapping[DType, int]  # the elements of each scratch array
@@ -313,6 +319,15 @@ class EntryPlan:
         return [port for port in self.inputs if port.setter is not None]
 
     @property
+    def written(self) -> list[PortPlan]:
+        """The outputs that are arguments of step, process, flush or run."""
+        return [port for port in self.outputs if port.index is None]
+
+    @property
+    def on_demand(self) -> list[PortPlan]:
+        return [port for port in self.outputs if port.index is not None]
+
+    @property
     def housed(self) -> list[PortPlan]:
         return [port for port in (*self.inputs, *self.outputs) if port.home]
 
@@ -323,7 +338,7 @@ class EntryPlan:
     @property
     def timed(self) -> list[PortPlan]:
         """The arguments that move on with each step."""
-        return [port for port in (*self.passed, *self.outputs) if port.timed]
+        return [port for port in (*self.passed, *self.written) if port.timed]
 
     @property
     def stages(self) -> list[Stage]:
@@ -366,6 +381,7 @@ class Plan:
     symbols: frozenset[Symbol]  # those that the code uses, and the target's instruction sets
     share_kernels: bool
     layer_kinds: Mapping[str, str]
+    properties: Mapping[str, int | float]
     alignment: int  # of weights, in bytes
     paths: tuple[CodePath, ...]  # beside the one that the compiler's flags choose
     # Scales and zero points that are in the code itself, so that a weights file must share them.

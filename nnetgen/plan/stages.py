@@ -30,7 +30,9 @@ def name_stages(
         routine.stages = joined
         needed = {returned, *routine.variables}
         for stage in joined:
-            stage.result = stage.result if stage.result in needed else None
+            stage.result = (
+                stage.result if stage.result in needed or stage.buffers("local") else None
+            )
             stage.name = names.claim(f"{prefix}_do_{identifier(stage.layer)}")
             local = Names(frozenset(variable.name for variable in stage.parameters))
             for struct in stage.structs:

@@ -1,18 +1,22 @@
 """Which precision each layer gets. Passes whose choices depend on that ask here."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnetgen.ir import DType, Graph
+from nnetgen.ir import DType, Graph, ops
+from nnetgen.ir.graph import in_order
 from nnetgen.options import CodeOptions, Precision
 from nnetgen.quant.rounding import MOST_INT8_INPUTS
 
 # A layer is minor below both this many weights and this share of the model's.
 _MINOR_WEIGHTS = 1024
 _MINOR_SHARE = 0.05
+# A last layer is a narrow head within both this many inputs and this share of the model's weights.
+_HEAD_INPUTS = 16
+_HEAD_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Policy:
     kept_float: frozenset[str] = frozenset()  # layers
     activations: DType | None = None  # of a model that is to be calibrated
     raised: frozenset[str] = frozenset()  # its layers that are to be in int16
+    halved: frozenset[str] = frozenset()  # the layers of an int8 model that are in float16
 
     @staticmethod
     def of(options: CodeOptions) -> "Policy":
@@ -49,7 +54,7 @@ class Policy:
         """A matrix stays wider where scales and padding would leave it no smaller. A `held` one is
         used too seldom for its speed to matter."""
         inputs, outputs = shape
-        if self.quantizes_inputs(layer) and not held:
+        if self.quantizes_inputs(layer) and not held and layer not in self.halved:
             if inputs > MOST_INT8_INPUTS:
                 return "float16"
             return "float32" if inputs < 4 or outputs <= 4 else "int8"
@@ -60,16 +65,36 @@ class Policy:
         classifier's last."""
         if self.precision != "int8":
             return self
-        arrays = {
-            id(values): (node.layer, values.size)
-            for graph in graphs
-            for node in graph.nodes
-            for values in vars(node.op).values()
-            if isinstance(values, np.ndarray) and values.ndim > 1
-        }
-        sizes: Counter[str] = Counter()
-        for layer, size in arrays.values():
-            sizes[layer] += size
+        sizes = _weights_by_layer(graphs)
         limit = min(_MINOR_WEIGHTS, _MINOR_SHARE * sizes.total())
         minor = {layer for layer, size in sizes.items() if size < limit}
         return replace(self, kept_float=self.kept_float | minor)
+
+    def sparing_narrow_heads(self, graphs: Collection[Graph]) -> "Policy":
+        """The rounding of a last layer's inputs goes straight to the outputs, and few inputs do not
+        average it out. With so few, int8 also saves little, beside its scales and sums."""
+        sizes = _weights_by_layer(graphs)
+        weighted = [x for graph in graphs for x in graph.nodes if isinstance(x.op, ops.Weighted)]
+        inner = set(in_order([x for node in weighted for x in node.operands]))
+        unfit = {
+            node.layer
+            for node in weighted
+            if node in inner
+            or not (isinstance(node.op, ops.Linear) and len(node.op.weights) <= _HEAD_INPUTS)
+        }
+        small = {layer for layer, size in sizes.items() if size < _HEAD_SHARE * sizes.total()}
+        return replace(self, halved=frozenset(small - unfit))
+
+
+def _weights_by_layer(graphs: Iterable[Graph]) -> Counter[str]:
+    arrays = {
+        id(values): (node.layer, values.size)
+        for graph in graphs
+        for node in graph.nodes
+        for values in vars(node.op).values()
+        if isinstance(values, np.ndarray) and values.ndim > 1
+    }
+    sizes: Counter[str] = Counter()
+    for layer, size in arrays.values():
+        sizes[layer] += size
+    return sizes

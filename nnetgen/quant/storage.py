@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnetgen.ir import Array, Graph, Node, ops
+from nnetgen.ir import Activation, Array, Graph, Node, ops
 from nnetgen.ir.matrix import StoredMatrix
 from nnetgen.ir.phases import Phase, phases
 from nnetgen.ir.types import Quant
@@ -20,15 +20,16 @@ _NEGLIGIBLE = 1e-30
 
 
 def assign_storage(
-    graphs: Mapping[str, Graph], policy: Policy, block: int, sparse: bool
+    graphs: Mapping[str, Graph], policy: Policy, block: int, for_file: bool
 ) -> dict[str, Graph]:
-    """`block` is the rows that a matmul takes at once. Only if `sparse` may the values decide how a
-    matrix is laid out."""
+    """`block` is the rows that a matmul takes at once. For a weights file, the values may not
+    decide how a matrix is laid out, and each layer keeps the precision that stored files have."""
     policy = policy.sparing_minor_layers(graphs.values())
-    return {name: _assigned(graph, policy, block, sparse) for name, graph in graphs.items()}
+    policy = policy if for_file else policy.sparing_narrow_heads(graphs.values())
+    return {name: _assigned(graph, policy, block, for_file) for name, graph in graphs.items()}
 
 
-def _assigned(graph: Graph, policy: Policy, block: int, sparse: bool) -> Graph:
+def _assigned(graph: Graph, policy: Policy, block: int, for_file: bool) -> Graph:
     known = phases(graph)
 
     def stored(node: Node, weights: Array) -> StoredMatrix:
@@ -39,16 +40,25 @@ def _assigned(graph: Graph, policy: Policy, block: int, sparse: bool) -> Graph:
         many_rows = not is_cell and block > 2 and any((n or 1) > 2 for n in node.shape[:-1])
         share = SPARSE_BELOW_FOR_BLOCKS if many_rows else SPARSE_BELOW_FOR_STEPS
         precision = policy.for_matrix(node.layer, weights.shape, held)
-        return store_matrix(weights, precision, share if sparse else 0)
+        return store_matrix(weights, precision, 0 if for_file else share)
 
     def rule(node: Node, original: Node) -> Node | None:
         if not isinstance(node.op, ops.Weighted) or node.type.quant:
             return None
         matrices = node.op.matrices(node.operands[0].type)
         op = replace(node.op, stored={role: stored(original, x) for role, x in matrices.items()})
+        if not for_file and all(matrix.quantizes_inputs for matrix in op.stored.values()):
+            op = _with_coarse_tanh(op)
         return Node(op, node.operands, node.layer)
 
     return graph.rewritten(rule)
+
+
+def _with_coarse_tanh(op: ops.Weighted) -> ops.Weighted:
+    """Gates stay exact, since a cell's memory hangs on their last digits."""
+    if isinstance(op, ops.Linear | ops.Conv | ops.Recurrent) and op.activation.name == "tanh":
+        return replace(op, activation=Activation("coarse_tanh"))
+    return op
 
 
 def store_matrix(weights: Array, precision: Precision, sparse_below: float) -> StoredMatrix:

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import nnetgen
 from nnetgen.cli import main
 
-LPCNET = Path(__file__).parents[2] / "examples/lpcnet/lpcnet.h5"
+LPCNET = Path(__file__).parents[1] / "data/lpcnet.h5"
 
 
 def command(*words):

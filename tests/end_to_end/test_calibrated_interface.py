@@ -213,7 +213,7 @@ def test_state_is_carried_from_call_to_call():
 
 @pytest.mark.filterwarnings("ignore:--calibrate")
 def test_lpcnet_with_its_held_input_and_two_entry_points():
-    model, data = nnetgen.load(ROOT / "examples/lpcnet/lpcnet.h5"), {}
+    model, data = nnetgen.load(ROOT / "tests/data/lpcnet.h5"), {}
     for entry in pipeline.plan(model, pipeline.CodeOptions()).entries:
         made = examples.make_up(entry, model.entries[entry.name], 3, 100, seed=0).inputs
         data |= {f"{entry.name}/input_{index}": x for index, x in enumerate(made)}

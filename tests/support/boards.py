@@ -19,7 +19,7 @@ from nnetgen.toolchain.compiled import DRIVER
 from nnetgen.toolchain.cross import CrossCompiler
 from nnetgen.toolchain.emulator import Emulator
 
-LPCNET = str(Path(__file__).parents[2] / "examples" / "lpcnet" / "lpcnet.h5")
+LPCNET = str(Path(__file__).parents[1] / "data" / "lpcnet.h5")
 BOARDS = [name for name, target in TARGETS.items() if target.board]
 
 

@@ -16,7 +16,7 @@ from nnetgen.cli import main
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"
-LPCNET = ROOT / "examples" / "lpcnet" / "lpcnet.h5"
+LPCNET = ROOT / "tests" / "data" / "lpcnet.h5"
 # Other tests cover the vector paths and the optimiser, which take most of a compile's time.
 QUICK = "-O0 -DNNET_PORTABLE"
 

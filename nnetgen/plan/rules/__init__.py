@@ -8,7 +8,7 @@ from nnetgen.ir import Node, ops
 from nnetgen.plan.clocks import Unplannable
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.views import View
-from nnetgen.plan.rules import arithmetic, matmul, movement, quantized, recurrent, windows
+from nnetgen.plan.rules import arithmetic, lookup, matmul, movement, quantized, recurrent, windows
 
 Rule = Callable[[Lowering, Node, Any, list[View]], None]
 
@@ -30,7 +30,7 @@ RULES: dict[type[ops.Op], Rule] = {
     ops.CumSum: arithmetic.cumsum,
     ops.Normalize: arithmetic.normalize,
     ops.Linear: matmul.linear,
-    ops.Lookup: matmul.lookup,
+    ops.Lookup: lookup.lookup,
     ops.MatMul: matmul.matmul,
     ops.Conv: windows.conv,
     ops.Depthwise: windows.depthwise,

@@ -1,4 +1,4 @@
-"""Matrix multiplications and table lookups."""
+"""Matrix multiplications."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from nnetgen.plan import kernels
 from nnetgen.plan.kernels import FUSED
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.views import View
-from nnetgen.plan.program import ONE, Count, Pointer, Variable
+from nnetgen.plan.program import ONE, Count, Pointer
 from nnetgen.plan.rules.arithmetic import activate
 from nnetgen.plan.weights.store import Matrix
 from nnetgen.quant.sparsity import PANEL
@@ -71,32 +71,6 @@ def linear(lowering: Lowering, node: Node, op: ops.Linear, views: list[View]) ->
     multiply_all(lowering, matrix_of(lowering, node, op), [out, *operands])
     if op.activation not in FUSED:
         activate(lowering, op.activation, out, out)
-
-
-def lookup(lowering: Lowering, node: Node, op: ops.Lookup, views: list[View]) -> None:
-    operands = [views[0], *(lowering.with_rows(view) for view in views[1:])]
-    rows, width = op.table.shape
-    with lowering.over([lowering.result(node), *operands], range(node.rank - 1)) as pointers:
-        out, index, addend = (*pointers, None)[:3]
-        assert out and index
-        row = _row(lowering, index, rows)
-        if node.dtype.is_float:
-            table = lowering.weights.table(node.layer, op.stored["table"])
-            lowering.call(kernels.LOOKUP, out, row, addend, *table, width)
-        else:
-            start = lowering.weights.array(node.layer, "table", op.table) + row * width
-            lowering.call(kernels.CONVERT, out, out.type, 1, start, start.type, 1, width)
-
-
-def _row(lowering: Lowering, index: Pointer, rows: int) -> Count:
-    row = Variable(lowering.names.claim("row"))
-    if index.dtype.is_float:
-        lowering.call(kernels.ROW_OF_FLOAT, index, rows, result=row)
-    elif index.dtype is DType.I32:
-        lowering.call(kernels.ROW_OF_INT32, index, rows, result=row)
-    else:
-        lowering.call(kernels.ROW_OF_INTEGER, index, index.type, rows, result=row)
-    return Count(1, row)
 
 
 def matmul(lowering: Lowering, node: Node, op: ops.MatMul, views: list[View]) -> None:

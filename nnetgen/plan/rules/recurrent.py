@@ -101,7 +101,7 @@ def _inputs(
 ) -> Iterator[tuple[tuple[Count, Count], Pointer]]:
     """Loop over the steps. Gives the step's number, in two parts, and its projected input."""
     projection, steps = node.operands[0], lowering.length(source.shape[1])
-    if projection not in lowering.fused_projections or _takes_raw_inputs(node, lowering.options):
+    if projection not in lowering.fused or _takes_raw_inputs(node, lowering.options):
         with lowering.chunks(steps, 1) as (index, _):
             yield (Count(0), index), start + index * source.strides[1]
         return
@@ -213,9 +213,15 @@ def _gru_reset_after(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
     z = lowering.buffer("gates", 3 * n)
     r, h = z + n, z + 2 * n
 
+    is_plain = op.activation in FUSED and op.gate in FUSED and not op.extras
+
+    def sparse_step(state: Pointer, x: Pointer) -> None:
+        work, activations = work_for(lowering, matrix), (FUSED[op.activation], FUSED[op.gate])
+        lowering.call(kernels.SPARSE_GRU, matrix.struct, state, x, z, work, *activations)
+
     def step(state: Pointer, x: Pointer) -> None:
         multiply_again(lowering, matrix, [z, state])
-        if op.activation in FUSED and op.gate in FUSED and not op.extras:
+        if is_plain:
             lowering.call(kernels.GRU_GATES, state, x, z, n, FUSED[op.activation], FUSED[op.gate])
             return
         lowering.call(_ADD, z, z, 1, x, 1, 2 * n)
@@ -227,7 +233,8 @@ def _gru_reset_after(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
         _apply(lowering, op.activation, h, h, n)
         lowering.call(kernels.GRU_UPDATE, state, z, h, n, gate)
 
-    return step
+    is_sparse = op.stored["recurrent"].block and has_many_registers(lowering.options)
+    return sparse_step if is_plain and is_sparse else step
 
 
 def _lstm(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
@@ -252,7 +259,7 @@ def _lstm(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
 
 def _small_lstm(lowering: Lowering, node: Node, op: ops.Recurrent) -> Step:
     source, projection = node.operands[0], None
-    if source in lowering.fused_projections and _takes_raw_inputs(node, lowering.options):
+    if source in lowering.fused and _takes_raw_inputs(node, lowering.options):
         assert isinstance(source.op, ops.Linear)
         projection = matrix_of(lowering, source, source.op).struct
     matrix = lowering.weights.matrix(node.layer, "recurrent", op.stored["recurrent"], op.bias)

@@ -44,6 +44,11 @@ def pack(matrix: StoredMatrix, goal: Goal, target: Target) -> Packed:
     return Packed(layout, flat, scales, sums, blocks)
 
 
+def pack_rows(matrix: StoredMatrix) -> Packed:
+    scales = matrix.quant.scale if matrix.quant else None
+    return Packed("NNET_ROWS", pad_axis(matrix.values.T, 1, PANEL).ravel(), scales)
+
+
 def cannot_saturate(values: Array) -> bool:
     """Whether unsigned bytes times each two neighbouring int8 values always add up within int16."""
     pairs = values.reshape(-1, 2).astype(np.int16)

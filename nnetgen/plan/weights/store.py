@@ -1,6 +1,6 @@
 """The constant arrays of one model, and the descriptors through which kernels get them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nnetgen.options import CodeOptions
 from nnetgen.plan.kernels import FUSED, STORAGE, Symbol
 from nnetgen.plan.names import Names, identifier
 from nnetgen.plan.program import Argument, Data, Element, MatrixSummary, Pointer, Struct
-from nnetgen.plan.weights.packing import cannot_saturate, pack, quantized_pitch
+from nnetgen.plan.weights.packing import Packed, cannot_saturate, pack, pack_rows, quantized_pitch
 from nnetgen.quant.sparsity import PANEL, pad_axis
 from nnetgen.targets import find_target
 
@@ -68,9 +68,10 @@ class Weights:
         matrix: StoredMatrix,
         bias: Array | None = None,
         activation: Activation = IDENTITY,
+        packed: Packed | None = None,
     ) -> Matrix:
         """An activation that is not in FUSED is left for the caller to apply."""
-        packed = pack(matrix, self.options.optimize, find_target(self.options.target))
+        packed = packed or pack(matrix, self.options.optimize, find_target(self.options.target))
         inputs, outputs = matrix.values.shape
         prefix = f"{role}_" if role else ""
         others = {
@@ -82,7 +83,7 @@ class Weights:
         }
         packing = f"{inputs}x{outputs} in {packed.layout}"
         # Whether pairs saturate depends on the values, which a weights file may change.
-        in_integers = matrix.quantizes_inputs
+        in_integers = packed.sums is not None
         bounded = in_integers and not self.options.weights_file and cannot_saturate(packed.values)
         fields: dict[str, Argument] = {
             "type": STORAGE[matrix.precision],
@@ -99,6 +100,15 @@ class Weights:
         self.matrices.append(MatrixSummary(layer, role or "kernel", shape, str(matrix), size))
         work_pitch = quantized_pitch(inputs) if in_integers else 0
         return Matrix(Struct("nnet_matrix", role or "matrix", fields), work_pitch, size)
+
+    def rows(self, layer: str, matrix: StoredMatrix, bias: Array | None) -> Struct:
+        """A matrix of which one output is wanted at a time."""
+        if matrix.diagonal is not None:
+            inputs, outputs = matrix.values.shape
+            diagonals = np.tile(np.eye(inputs, dtype=np.float32), outputs // inputs)
+            matrix = StoredMatrix(matrix.real + diagonals * matrix.diagonal)
+        matrix = replace(matrix, block=None)
+        return self.matrix(layer, "rows", matrix, bias, packed=pack_rows(matrix)).struct
 
     def table(self, layer: str, table: StoredMatrix) -> tuple[Argument, ...]:
         """The storage, the values and the scale, as nnet_lookup takes them."""

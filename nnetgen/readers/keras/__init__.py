@@ -35,10 +35,18 @@ def read_model(path: Path, options: ReadOptions) -> Model:
             file.problems.extend(reading.problems)
             file.warnings.extend(reading.warnings)
             half_precision |= reading.half_precision
+        properties = {} if "" in entry_points else lpcnet.properties(file)
     if file.problems:
         raise ModelError(str(path), file.problems)
     warnings = tuple(dict.fromkeys(file.warnings))
-    return Model(file.source, entries, file.layer_kinds, warnings, half_precision=half_precision)
+    return Model(
+        file.source,
+        entries,
+        file.layer_kinds,
+        warnings,
+        half_precision=half_precision,
+        properties=properties,
+    )
 
 
 def read_layers(path: Path, options: ReadOptions) -> LayerSet:

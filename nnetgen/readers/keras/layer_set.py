@@ -38,7 +38,7 @@ def layer_set(opened: KerasFile, options: ReadOptions) -> LayerSet:
     if opened.inferred:
         kinds = {name: kinds[name] if name in layers else "" for name in opened.store.layers}
     warnings = (*opened.warnings, *reading.warnings)
-    return LayerSet(opened.source, layers, kinds, _parameters(opened, kinds), warnings)
+    return LayerSet(opened.source, layers, kinds, parameters(opened, kinds), warnings)
 
 
 def _members(model: Spec) -> Iterator[Spec]:
@@ -59,7 +59,7 @@ def _read(spec: Spec, reading: Reading) -> Layer:
     return layer
 
 
-def _parameters(opened: KerasFile, kinds: dict[str, str]) -> dict[str, float]:
+def parameters(opened: KerasFile, kinds: dict[str, str]) -> dict[str, float]:
     found = {}
     for weight in opened.store.own:
         if role_of(weight) in _PARAMETERS and weight.size == 1:

@@ -13,6 +13,7 @@ from nnetgen.readers.keras.config import is_integer
 from nnetgen.readers.keras.cutting import CutInput, KerasCut
 from nnetgen.readers.keras.graphs import EntryPoint
 from nnetgen.readers.keras.input_shapes import as_shape, stated_shape
+from nnetgen.readers.keras.layer_set import parameters
 from nnetgen.readers.keras.loading import KerasFile
 from nnetgen.readers.keras.lpcnet_weights import LAYERS
 from nnetgen.readers.keras.specs import Spec
@@ -39,6 +40,16 @@ def entry_points(opened: KerasFile, wiring: Wiring) -> dict[str, EntryPoint]:
     except _Differs as error:
         raise ModelError(str(opened.source.path), [error.problem]) from None
     return entries
+
+
+def properties(opened: KerasFile) -> dict[str, int | float]:
+    """What a synthesiser must know of the training, with LPCNet's own defaults."""
+    stored = parameters(opened, opened.layer_kinds)
+    return {
+        "lpc_gamma": stored.get("lpc_gamma", 1.0),
+        "lookahead": int(stored.get("lookahead", 2)),
+        "end_to_end": int(stored.get("flag_e2e", 0)),
+    }
 
 
 def _stream(name: str, width: int, dtype: DType, held: bool = False) -> Declared:

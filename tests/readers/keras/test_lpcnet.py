@@ -133,10 +133,10 @@ def test_both_entries_match_keras(made, name, file):
     assert_is_lpcnet(folder / file, design, weights, "valid" if unpadded else "same")
 
 
-def test_the_example_is_what_its_script_makes():
+def test_the_seeded_file_is_what_its_script_makes():
     design = MAKER["Design"]()
     _, weights = MAKER["build"](design)
-    assert_is_lpcnet(EXAMPLE / "lpcnet.h5", design, weights, "valid")
+    assert_is_lpcnet(Path(__file__).parents[2] / "data" / "lpcnet.h5", design, weights, "valid")
 
 
 def test_the_example_is_pruned_and_quantised():

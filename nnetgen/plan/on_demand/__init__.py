@@ -1,0 +1,1 @@
+"""--on-demand: outputs of which a getter computes one value at a time."""
