@@ -7,12 +7,10 @@ EXAMPLE := examples/lpcnet/lpcnet.h5
 
 .PHONY: example setup test test-long lint bench diff-c clean
 
-## Converts a small LPCNet, compiles it and prints a parity table. Needs no TensorFlow.
+## Builds a vocoder from a small LPCNet, has it speak, and prints a parity table. Needs no TensorFlow.
 example: .venv/has-nnetgen
-	$(BIN)/nnetgen $(EXAMPLE) -o build/lpcnet
-	$(CC) -O2 -Ibuild/lpcnet examples/lpcnet/main.c build/lpcnet/*.c -lm -o build/lpcnet/demo
-	build/lpcnet/demo
-	$(BIN)/nnetgen check $(EXAMPLE)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(MAKE) --no-print-directory -C examples/lpcnet BUILD=../../build/lpcnet speak
+	$(BIN)/nnetgen check $(EXAMPLE) --precision int8 --on-demand dual_fc
 
 setup: .venv/has-extras
 

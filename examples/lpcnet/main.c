@@ -1,40 +1,66 @@
-/* Drives LPCNet's two networks as a synthesiser would: `frame` once for each frame of features,
- * and `sample` for each sample in it. The features are made up, and the model is not trained. */
+/* vocoder IN.wav OUT.wav [SEED]
+ *
+ * Turns speech into features and back, and prints how long that took. */
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
 
-#include "lpcnet.h"
+#include "synthesis.h"
+#include "wav.h"
 
-enum { FRAMES = 10, SAMPLES_PER_FRAME = 160 };
+/* Silence before the speech, so that it starts after the frame network's first output. */
+enum { LEAD = LPCNET_FRAME_DELAY * FRAME };
+/* By how much the output then lags. */
+enum { LAG = LEAD + FRAME / 2 + LPCNET_LOOKAHEAD * FRAME };
+enum { MOST_SECONDS = 3600 };
 
-static lpcnet_frame_state frame;
-static lpcnet_sample_state sample;
-
-/* The 256 outputs are the branch probabilities of a binary tree. This takes the likelier ones. */
-static int32_t likeliest(const float *branches) {
-  int32_t node = 1;
-  while (node < 256) node = 2 * node + (branches[node] > 0.5f);
-  return node - 256;
+static void fail(const char *path, const char *cause) {
+  fprintf(stderr, "%s: %s.\n", path, cause);
+  exit(2);
 }
 
-int main(void) {
-  float features[LPCNET_FRAME_FEATURES_SIZE] = {0};
-  float condition[LPCNET_FRAME_CONDITION_SIZE], branches[LPCNET_SAMPLE_DUAL_FC_SIZE];
-  int32_t signal[LPCNET_SAMPLE_SIGNAL_SIZE] = {128, 128, 128};
-  int samples = 0;
+/* The samples of a file, between LEAD zeros and enough to cover the lag. */
+static float *read_speech(const char *path, size_t *count) {
+  float *const samples = calloc((size_t)MOST_SECONDS * RATE + LAG + FRAME, sizeof *samples);
+  FILE *const file = fopen(path, "rb");
+  wav_reader wav;
+  float sample;
+  if (!samples || !file) fail(path, strerror(errno));
+  if (!wav_start(&wav, file)) fail(path, wav.error);
+  if (wav.rate != RATE) fail(path, "LPCNet needs 16000 Hz. Try: sox IN.wav -r 16000 OUT.wav");
+  for (*count = 0; wav_next(&wav, &sample); samples[LEAD + (*count)++] = 32768 * sample)
+    if (*count == (size_t)MOST_SECONDS * RATE) fail(path, "it is longer than an hour");
+  if (wav.error || !*count) fail(path, wav.error ? wav.error : "it has no samples");
+  fclose(file);
+  return samples;
+}
 
-  lpcnet_frame_init(&frame);
-  lpcnet_sample_init(&sample);
-  for (int32_t pitch = 100; pitch < 100 + FRAMES; pitch++) {
-    /* The first LPCNET_FRAME_DELAY frames only fill the look-ahead. */
-    if (lpcnet_frame_step(&frame, features, &pitch, condition) == 0) continue;
-    lpcnet_sample_set_condition(&sample, condition);
-    for (int i = 0; i < SAMPLES_PER_FRAME; i++, samples++) {
-      lpcnet_sample_step(&sample, signal, branches);
-      signal[1] = signal[0];
-      signal[0] = signal[2] = likeliest(branches);
-    }
+int main(int argc, char **argv) {
+  static analyser analysis;
+  static synthesiser synthesis;
+  size_t count;
+  if (argc != 3 && argc != 4) fail("usage", "vocoder IN.wav OUT.wav [SEED]");
+  float *const input = read_speech(argv[1], &count);
+  int16_t *const output = malloc((count + LAG + FRAME) * sizeof *output);
+  if (!output) fail(argv[1], strerror(errno));
+
+  analyser_init(&analysis);
+  synthesiser_init(&synthesis, argc == 4 ? strtoull(argv[3], NULL, 10) : 0);
+  const clock_t start = clock();
+  for (size_t at = 0; at < count + LAG; at += FRAME) {
+    frame_features features;
+    analyse(&analysis, input + at, &features);
+    synthesise(&synthesis, &features, output + at);
   }
-  printf("%d frames gave %d samples, with %zu bytes of state.\n", FRAMES, samples,
-         sizeof frame + sizeof sample);
+  const double taken = (double)(clock() - start) / CLOCKS_PER_SEC, length = (double)count / RATE;
+
+  FILE *const file = fopen(argv[2], "wb");
+  if (!file || !wav_write(file, RATE, output + LAG, (uint32_t)count) || fclose(file))
+    fail(argv[2], strerror(errno));
+  printf("Wrote %s: %.1f s of speech in %.3f s, a real-time factor of %.3f.\n", argv[2], length,
+         taken, taken / length);
+  free(input), free(output);
   return 0;
 }

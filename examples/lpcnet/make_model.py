@@ -1,10 +1,10 @@
 """Makes LPCNet training files with seeded weights. It needs the `keras` extra.
 
-    python examples/lpcnet/make_model.py [OUT.h5] [--shape 2018] [--full-size] [--weights-only]
+    python examples/lpcnet/make_model.py OUT.h5 [--shape 2018] [--full-size] [--weights-only]
 
-With no arguments it remakes lpcnet.h5, beside this script. The graphs have the layers, names and
-wiring of xiph/LPCNet's, so the files hold what real ones do: Lambda layers, custom classes and
-cuDNN's weight layout. The weights are not trained, and make no speech.
+The graphs have the layers, names and wiring of xiph/LPCNet's, so the files hold what real ones do:
+Lambda layers, custom classes and cuDNN's weight layout. Seeded weights make no speech. train.py
+puts trained ones into the same graph.
 """
 
 import argparse
@@ -35,7 +35,7 @@ Weights = dict[str, list[Array]]
 
 @dataclass(frozen=True)
 class Design:
-    """Which LPCNet to make. The defaults give the example."""
+    """Which LPCNet to make. The defaults give tests/data/lpcnet.h5."""
 
     # 2018: embed_exc, and a skip around the convolutions. 2019: neither, and three indices into
     # embed_sig. 2023: the same, but it derives the indices from samples, and dual_fc is a tree.
@@ -237,11 +237,11 @@ def seeded_weights(design: Design, model: keras.Model) -> Weights:
     return {name: [w.astype(np.float32) for w in arrays] for name, arrays in weights.items()}
 
 
-def build(design: Design) -> tuple[keras.Model, Weights]:
-    """The training model, and the weights that it holds."""
+def build(design: Design, given: Weights | None = None) -> tuple[keras.Model, Weights]:
+    """The training model, and the weights that it holds: those given, or seeded ones."""
     keras.backend.clear_session()  # so that layers are numbered from the start
     model = latest_graph(design) if design.shape == "2023" else early_graph(design)
-    weights = seeded_weights(design, model)
+    weights = given or seeded_weights(design, model)
     for name, arrays in weights.items():
         layer = model.get_layer(name)
         layer.set_weights(preprocess_weights_for_loading(layer, arrays))  # to cuDNN's layout
@@ -255,7 +255,7 @@ def save(design: Design, path: Path, weights_only: bool = False) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Make an LPCNet file with seeded weights.")
-    parser.add_argument("path", nargs="?", type=Path, default=Path(__file__).with_name("lpcnet.h5"))
+    parser.add_argument("path", type=Path)
     parser.add_argument("--shape", choices=("2018", "2019", "2023"), default="2023")
     for flag in ("--end-to-end", "--full-size", "--weights-only"):
         parser.add_argument(flag, action="store_true")

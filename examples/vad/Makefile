@@ -6,7 +6,7 @@ TARGET ?= generic
 PRECISION ?= float32
 CFLAGS ?= -O2
 BUILD := build/$(TARGET)-$(PRECISION)
-SOURCES := main.c bands.c wav.c
+SOURCES := main.c bands.c ../common/wav.c
 
 ifeq ($(PRECISION),integer)
 OPTIONS := --activations int8 --calibrate calibration.npz
@@ -38,8 +38,8 @@ include $(shell nnetgen --makefile | sed 's/ /\\ /g')
 
 $(call nnetgen_add_model,vad,vad.keras,$(BUILD),--target $(TARGET) $(OPTIONS))
 
-$(BUILD)/detect: $(SOURCES) bands.h wav.h $(vad_HEADER) $(vad_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -I$(BUILD) $(SOURCES) $(vad_OBJECTS) -lm -o $@
+$(BUILD)/detect: $(SOURCES) bands.h ../common/wav.h $(vad_HEADER) $(vad_OBJECTS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -I$(BUILD) -I../common $(SOURCES) $(vad_OBJECTS) -lm -o $@
 
 .PHONY: run
 run: $(BUILD)/detect

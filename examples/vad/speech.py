@@ -36,8 +36,9 @@ def _speakers(accents: str, variants: str, sentences: str) -> Speakers:
     return Speakers(accents.split(), variants.split(), sentences.splitlines())
 
 
+_SENTENCES = Path(__file__).parents[1] / "common" / "sentences.txt"
 # The two have no accent, voice or sentence in common.
-_FOR_TRAINING, _HELD_OUT = Path(__file__).with_name("sentences.txt").read_text().split("\n\n")
+_FOR_TRAINING, _HELD_OUT = _SENTENCES.read_text().split("\n\n")
 TRAINING = _speakers(
     "en-gb en-us en-gb-x-rp en-gb-x-gbclan de es fi fr it nl",
     "m1 m2 m3 m4 m5 f1 f2 f3 klatt klatt2 klatt3 adam Andy Annie belinda croak david edward "

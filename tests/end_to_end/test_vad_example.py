@@ -19,8 +19,8 @@ EXAMPLE = ROOT / "examples" / "vad"
 def project(tmp_path_factory):
     """A copy, with speech.wav in it, and that file's frames of speech."""
     require("make", "espeak-ng")
-    folder = tmp_path_factory.mktemp("vad") / "vad"
-    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("build"))
+    folder = tmp_path_factory.mktemp("vad") / "examples" / "vad"
+    shutil.copytree(EXAMPLE.parent, folder.parent, ignore=shutil.ignore_patterns("build"))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
         speech, mixing, noises = map(importlib.import_module, ("speech", "mixing", "noises"))

@@ -98,3 +98,16 @@ int wav_next(wav_reader *wav, float *sample) {
   *sample = sum < -1 ? -1 : sum > 1 ? 1 : sum;
   return 1;
 }
+
+static void put(FILE *file, uint32_t value, int size) {
+  for (; size > 0; size--, value >>= 8) putc((int)(value & 0xff), file);
+}
+
+int wav_write(FILE *file, uint32_t rate, const int16_t *samples, uint32_t count) {
+  fputs("RIFF", file), put(file, 36 + 2 * count, 4);
+  fputs("WAVEfmt ", file), put(file, 16, 4), put(file, PCM, 2), put(file, 1, 2);
+  put(file, rate, 4), put(file, 2 * rate, 4), put(file, 2, 2), put(file, 16, 2);
+  fputs("data", file), put(file, 2 * count, 4);
+  for (uint32_t i = 0; i < count; i++) put(file, (uint16_t)samples[i], 2);
+  return !ferror(file);
+}
