@@ -16,16 +16,17 @@ enum {
   NNET_TOP    /* where the positions that were last taken begin */
 };
 
-/* Copies one row, from element `from` of `in` to element `to` of `out`. */
-NNET_INLINE void nnet_copy_row(const nnet_queue *q, void *out, int to, const void *in, int from) {
+/* Copies n rows, from element `from` of `in` to element `to` of `out`. */
+NNET_INLINE void nnet_copy_rows(const nnet_queue *q, void *out, int to, const void *in, int from,
+                                int n) {
 #if NNET_HAS(NNET_INTEGER_QUEUES)
   if (q->type != NNET_F32) {
     const int size = nnet_size_of(q->type);
-    nnet_copy_bytes((char *)out + to * size, (const char *)in + from * size, q->width * size);
+    nnet_copy_bytes((char *)out + to * size, (const char *)in + from * size, n * q->width * size);
     return;
   }
 #endif
-  nnet_copy((float *)out + to, (const float *)in + from, q->width);
+  nnet_copy((float *)out + to, (const float *)in + from, n * q->width);
 }
 
 NNET_INLINE void nnet_pad_row(const nnet_queue *q, void *ring, int to) {
@@ -61,7 +62,7 @@ NNET_KERNEL int nnet_ring_push(const nnet_queue *q, void *ring, int32_t *cursor,
     if (pads)
       nnet_pad_row(q, ring, write * q->width);
     else
-      nnet_copy_row(q, ring, write * q->width, in, row * pitch);
+      nnet_copy_rows(q, ring, write * q->width, in, row * pitch, 1);
     write = write + 1 == q->capacity ? 0 : write + 1;
   }
   cursor[NNET_WRITE] = write;
@@ -92,7 +93,7 @@ NNET_KERNEL void nnet_ring_read(const nnet_queue *q, void *out, const void *ring
     for (int i = 0; i < rows; i++) {
       const int row = (int)cursor[NNET_TOP] + position * q->stride + i;
       const int wrapped = row < q->capacity ? row : row - q->capacity;
-      nnet_copy_row(q, out, (position * rows + i) * q->width, ring, wrapped * q->width);
+      nnet_copy_rows(q, out, (position * rows + i) * q->width, ring, wrapped * q->width, 1);
     }
   }
 }

@@ -70,6 +70,30 @@ NNET_INLINE nnet_ivec nnet_idot(nnet_ivec sum, const int8_t *w, nnet_quad x, int
   return vaddq_s32(sum, vaddq_s32(vmovlbq_s16(pairs), vmovltq_s16(pairs)));
 }
 
+/* Four floats that lie `step` apart. Offsets are unsigned, but their sums wrap around. */
+#define NNET_GATHERS
+NNET_INLINE uint32x4_t nnet_offsets(int step) {
+  const uint32_t bytes = 4 * (uint32_t)step;
+  const uint32x4_t offsets = {0, bytes, 2 * bytes, 3 * bytes};
+  return offsets;
+}
+
+NNET_INLINE nnet_vec nnet_vgather(const float *p, int step) {
+  nnet_vec v;
+  __asm__ volatile("vldrw.u32 %q0, [%1, %q2]"
+                   : "=&w"(v)
+                   : "r"(p), "w"(nnet_offsets(step))
+                   : "memory");
+  return v;
+}
+
+NNET_INLINE void nnet_vscatter(float *p, int step, nnet_vec v) {
+  __asm__ volatile("vstrw.32 %q0, [%1, %q2]"
+                   :
+                   : "w"(v), "r"(p), "w"(nnet_offsets(step))
+                   : "memory");
+}
+
 #define NNET_OWN_PANEL
 
 /* clang-format off */

@@ -10,7 +10,7 @@ import numpy as np
 from nnetgen import examples, pipeline
 from nnetgen.errors import ModelError, NnetgenError, WeightsWarning
 from nnetgen.examples import Examples
-from nnetgen.ir import Array, Graph, Node, evaluate
+from nnetgen.ir import Array, Graph, Node, evaluate, ops
 from nnetgen.ir.evaluator import precisely
 from nnetgen.ir.shapes import step_size
 from nnetgen.model import CalibratedEntry, Calibration, Model
@@ -81,7 +81,7 @@ def _fitted(entry: EntryPlan, arrays: Mapping[str, Array]) -> Examples:
                 f"the data for {port.name} is not finite: it holds {values[~finite][0]} "
                 f"at {np.argwhere(~finite)[0].tolist()}."
             )
-    data = examples.fit(entry, picked)
+    data = examples.fit(entry, picked, as_clips=True)
     size, unit = data.count * data.steps, "step" if entry.stream else "example"
     least, advised = (
         (_LEAST_STEPS, _ADVISED_STEPS) if entry.stream else (_LEAST_EXAMPLES, _ADVISED_EXAMPLES)
@@ -129,6 +129,10 @@ def _quantized(
     model: Model, entry: str, data: Examples, options: CodeOptions
 ) -> tuple[Graph, CalibratedEntry]:
     graph = optimize(model.entries[entry], Settings.of(options), BEFORE_CALIBRATION)
+    if any(isinstance(node.op, ops.Fourier) for node in graph.nodes):
+        _warn(
+            "the Fourier transforms, and the layers between them and the network, stay in floats."
+        )
     made, q, problems = calibration.quantize(graph, _given(graph, data), Policy.of(options))
     if problems:
         kinds = model.layer_kinds

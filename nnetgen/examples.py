@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nnetgen import audio
 from nnetgen.errors import NnetgenError
 from nnetgen.ir import Array, DType, Graph
 from nnetgen.ir.indices import index_limits
@@ -36,10 +37,15 @@ class Examples:
 def read_arrays(path: Path) -> dict[str, Array]:
     try:
         with path.open("rb") as file:
-            if not file.read(6).startswith((b"PK", b"\x93NUMPY")):
-                raise ValueError("it is of another kind. Write one with numpy.savez.")
+            start = file.read(6)
+        if start.startswith(audio.STARTS):
+            return {"input_0": audio.read(path)}
+        if not start.startswith((b"PK", b"\x93NUMPY")):
+            raise ValueError("it is neither that nor a WAV file. Write one with numpy.savez.")
         loaded = np.load(path)
         arrays = {"input_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except NnetgenError:
+        raise
     except Exception as error:  # A damaged archive raises many kinds.
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise NnetgenError(f"cannot read {path} as a NumPy .npz file: {cause}") from None
@@ -62,7 +68,7 @@ def keys_of(arrays: Mapping[str, Array], ports: Sequence[PortPlan], kind: str) -
 def pick(arrays: Mapping[str, Array], ports: Sequence[PortPlan], kind: str) -> list[Array]:
     """Each port's array."""
     if len(keys := keys_of(arrays, ports, kind)) == len(ports):
-        return [np.asarray(arrays[key]) for key in keys]
+        return [np.asanyarray(arrays[key]) for key in keys]
     wanted = ", ".join(f"{kind}_{index} (or {port.name})" for index, port in enumerate(ports))
     raise NnetgenError(
         f"the data needs the arrays {wanted}, but has: {', '.join(arrays) or 'none'}."
@@ -114,10 +120,15 @@ def step_by_step(port: PortPlan, values: Array) -> Array:
     )
 
 
-def fit(entry: EntryPlan, arrays: Sequence[Array]) -> Examples:
-    """Check the user's arrays against the ports."""
+def fit(entry: EntryPlan, arrays: Sequence[Array], as_clips: bool = False) -> Examples:
+    """Check the user's arrays against the ports. A recording may be cut into examples,
+    `as_clips`."""
     if len(arrays) != len(entry.inputs):
         raise NnetgenError(f"the model has {len(entry.inputs)} inputs, not {len(arrays)}.")
+    arrays = [
+        audio.for_port(entry, port, x, as_clips) if isinstance(x, audio.Recording) else x
+        for port, x in zip(entry.inputs, arrays, strict=True)
+    ]
     fitted = [
         _fit_port(port, values, not entry.stream)
         for port, values in zip(entry.inputs, arrays, strict=True)

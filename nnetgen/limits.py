@@ -10,3 +10,4 @@ STATE_BYTES = 1 << 31
 # An index may be a float32, which holds whole numbers exactly up to here.
 TABLE_ROWS = 1 << 24
 BLOCK_STEPS = 4096
+FFT_SIZE = 1 << 16

@@ -10,7 +10,7 @@ from nnetgen.ir import Array, Graph, Node, Shape
 from nnetgen.nn import Layer
 from nnetgen.options import ReadOptions
 
-Framework = Literal["Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch", "Torch7"]
+Framework = Literal["Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch", "Torch7", "a front end"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,9 @@ class Model:
     # What the file says of the model's use, such as its sample rate. Each becomes a macro.
     properties: Mapping[str, int | float] = field(default_factory=dict)
 
+    core: "Core | None" = None  # if --front-end or --slide has built it around the source's model
+    notes: tuple[str, ...] = ()  # for `inspect`
+
     def only_entry(self) -> tuple[str, Graph]:
         if len(self.entries) > 1:
             raise NnetgenError(
@@ -63,6 +66,13 @@ class Model:
                 f"Pick one with --entry: {', '.join(self.entries)}."
             )
         return next(iter(self.entries.items()))
+
+
+@dataclass(frozen=True, eq=False)
+class Core:
+    model: Model
+    # From the whole model's inputs to this one's. For windows, a first axis counts them.
+    feeding: Graph
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ Data = Path | str | Mapping[str, Any]
 
 _FLAGS = {
     "constants": "constant",
+    "front_ends": "front-end",
     "input_shapes": "input-shape",
     "plugins": "plugin",
     "states": "state",
@@ -56,6 +57,9 @@ class ReadOptions:
     # For each output that is state, the input that it is fed back to.
     states: Mapping[str, str] = field(default_factory=dict)
     entry: str | None = None
+    front_ends: Sequence[Path | str] = ()  # in the order in which they run
+    slide: int | None = None
+    sample_rate: int | None = None
     ports: PortTypes | None = None  # by default the file's own, if it is quantised
     # Values in one example of each input, by name or as "input_0". It fixes the time axis of a
     # model that cannot stream, where data is at hand.

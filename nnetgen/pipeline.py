@@ -50,6 +50,9 @@ _GRAPH_ONLY = (
     "states",
     "entry",
     "ports",
+    "front_ends",
+    "slide",
+    "sample_rate",
 )
 _LAYERS_ONLY = ("nnet_source", "nnet_header")
 _XIPH_ONLY = ("lpc_gamma", "lookahead")

@@ -137,6 +137,11 @@ shaping = _group(
     ("--input-shape input_shapes", "[NAME=]1,time,40", "An input's shape, batch included. "
      "`time` marks the axis that streams.", {"multiple": True, "callback": _shapes}),
     ("--steps", "N", "Fix a free time axis at N steps.", _POSITIVE),
+    ("--front-end front_ends", "FILE", "Run this first: another model, or a JSON description of "
+     "audio features. May be repeated.", {"multiple": True, "type": FILE}),
+    ("--slide", "N", "Slide a model's fixed window over a stream, and answer every N steps.",
+     _POSITIVE),
+    ("--sample-rate", "HZ", "The rate of the model's audio, if its file does not say.", _POSITIVE),
     ("--ports", "", "Whether a quantised model takes and gives floats or integers.  "
      "[default: as its file does, or integer with --activations]",
      {"type": click.Choice(get_args(PortTypes))}),
@@ -155,7 +160,8 @@ coding = _group(
     ("--keep-float", "LAYER", "Keep this layer in float32.", _NAMES),
     ("--activations", "", "Compute in integers only, with int8 weights. It needs --calibrate.",
      {"type": click.Choice(get_args(Activations))}),
-    ("--calibrate", "X.npz", "Typical inputs, from which the ranges are chosen.", {"type": FILE}),
+    ("--calibrate", "X.npz|X.wav", "Typical inputs, from which the ranges are chosen.",
+     {"type": FILE}),
     ("--int16", "LAYER", "With --activations int8, give this layer 16 bits.", _NAMES),
     ("--optimize", "", "What to favour. `size` implies --block 1.", _choice(Goal, "speed")),
     ("--block", "N", "Steps that `process` works on at once. It sets the scratch size.", _POSITIVE),
@@ -194,7 +200,7 @@ comparing = _group(
      {"type": click.Choice(["numpy", "source", "keras"]), "default": "numpy",
       "show_default": True}),
     ("--reference", "X.npz", "Stored inputs and expected outputs.", {"type": FILE}),
-    ("--input", "X.npz", "Real inputs, in place of random ones.", {"type": FILE}),
+    ("--input", "X.npz|X.wav", "Real inputs, in place of random ones.", {"type": FILE}),
     ("--seed", "N", "Of the random inputs.", {"type": click.IntRange(min=0), "default": 0}),
     ("--rtol", "R", "The error allowed, as a share of each output's peak.", {"type": float}),
     ("--atol", "A", "A further absolute error allowed.", {"type": float}),

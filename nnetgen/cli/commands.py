@@ -170,6 +170,7 @@ def check(model: Path, junit: Path | None, html: Path | None, as_json: bool, **g
     named = [
         model,
         *given["plugins"],
+        *given["front_ends"],
         *filter(None, map(given.get, ("input", "reference", "calibrate"))),
     ]
     named += [Path(re.sub(r"(?<=\.py):\w+$", "", given["arch"]))] if given["arch"] else []
@@ -196,21 +197,30 @@ def check(model: Path, junit: Path | None, html: Path | None, as_json: bool, **g
 
 
 @main.command()
-@click.option("--input", "data", type=FILE, required=True, metavar="X.npz", help="The inputs.")
-@click.option("-o", "--output", type=FILE, required=True, metavar="Y.npz", help="The outputs.")
+@click.option(
+    "--input", "data", type=FILE, required=True, metavar="X.npz|X.wav", help="The inputs."
+)
+@click.option(
+    "-o", "--output", type=FILE, required=True, metavar="Y.npz|Y.wav", help="The outputs."
+)
 @model_options
 def run(model: Path, data: Path, output: Path, as_json: bool, **given: Any) -> None:
     """Run the compiled C on your data."""
     from nnetgen import api, emit
+    from nnetgen.audio import as_wav
     from nnetgen.cli import printing
     from nnetgen.examples import as_npz, read_arrays
 
     arrays = read_arrays(data)
     with working():
         loaded = _load(model, given, arrays)
-        outputs = api.compile(loaded, **select(CodeOptions, given)).run(arrays)
+        compiled = api.compile(loaded, **select(CodeOptions, given))
+        outputs = compiled.run(arrays)
         named = {f"output_{index}": values for index, values in enumerate(outputs)}
-        emit.write_files({output: as_npz(named)}, [data, *loaded.source.files])
+        rate = getattr(arrays.get("input_0"), "rate", compiled.entry.sample_rate)
+        is_wav = output.suffix.lower() == ".wav"
+        content = as_wav(compiled.entry, outputs, rate) if is_wav else as_npz(named)
+        emit.write_files({output: content}, [data, *loaded.source.files])
     if as_json:
         printing.as_json({"file": output, "shapes": {k: v.shape for k, v in named.items()}})
     else:

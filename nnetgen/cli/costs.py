@@ -12,6 +12,8 @@ def summary(result: Summary) -> None:
     say(f"{result.name}: {result.source}")
     for entry in result.entries:
         _entry(entry)
+    for note in result.recomputed:
+        say(note)
     if result.matrices:
         rows = [(m.layer, m.role, describe(m.shape), m.storage, m.size) for m in result.matrices]
         table(("Layer", "Matrix", "Shape", "Stored as", "Bytes"), rows, 4)

@@ -226,9 +226,19 @@ class Builder:
             target = with_length(target, target.index(-1), length)
         if None in target and x.timed:
             sizes = step_size(x.shape), step_size(target)
-            if 0 < min(sizes) != math.gcd(*sizes):
+            outer = {step_size(each[: each.index(None)]) for each in (x.shape, target)}
+            if sizes[0] != sizes[1] and len(outer) == 1 and (rows := outer.pop()) > 1:
+                x = self._at_another_rate(x, rows, sizes[1] // rows)
+            elif 0 < min(sizes) != math.gcd(*sizes):
                 x = self.apply(ops.Reshape((None, math.gcd(*sizes))), x)
         return x if target == x.shape else self.apply(ops.Reshape(target), x)
+
+    def _at_another_rate(self, x: Node, rows: int, width: int) -> Node:
+        """As (rows, time, width). Steps split and join only where time is the outermost axis."""
+        grain = math.gcd(step_size(x.shape) // rows, width)
+        grains = self.transpose(self.reshape(x, (rows, None, -1, grain)), (1, 2, 0, 3))
+        steps = self.reshape(grains, (None, width // grain, rows, grain))
+        return self.reshape(self.transpose(steps, (2, 0, 1, 3)), (rows, None, width))
 
     def expand_dims(self, x: Node, axis: int) -> Node:
         axis = normalized_axis(axis, x.rank + 1)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nnetgen.ir import arithmetic, ops, quantized_evaluator
+from nnetgen.ir import arithmetic, micro_frontend, ops, quantized_evaluator, signal_evaluator
 from nnetgen.ir.fixed_point import rounding_divide
 from nnetgen.ir.graph import Graph, Node, in_order
 from nnetgen.ir.matrix import quantized_rows
@@ -57,17 +57,16 @@ def values_of(
     roots: Sequence[Node], given: dict[Node, Array], compute: Compute | None = None
 ) -> list[Array]:
     """The values of any nodes, from those that are `given`."""
-    values, last_states, compute = dict(given), dict[Node, Array](), compute or results_of
+    values, further, compute = dict(given), dict[Node, list[Array]](), compute or results_of
     nodes = in_order(roots, lambda node: () if node in given else node.operands)
     uses = Counter([*roots, *(x for node in nodes if node not in given for x in node.operands)])
     for node in (node for node in nodes if node not in given):
         operands = [values[operand] for operand in node.operands]
         with np.errstate(all="ignore"):
             if isinstance(node.op, ops.Result):
-                values[node] = last_states[node.operands[0]]
+                values[node] = further[node.operands[0]][node.op.index - 1]
             else:
-                values[node], *others = compute(node, operands)
-                last_states.update((node, state) for state in others)
+                values[node], *further[node] = compute(node, operands)
         for operand in node.operands:
             uses[operand] -= 1
             if not uses[operand]:
@@ -76,7 +75,9 @@ def values_of(
 
 
 def results_of(node: Node, operands: Sequence[Array]) -> list[Array]:
-    """A node's value, and after it a cell's last state."""
+    """A node's value, and after it any further results, such as a cell's last state."""
+    if isinstance(node.op, ops.Scan):
+        return _scan(node.op, operands)
     if isinstance(node.op, ops.Recurrent):
         return [*_recur(node, node.op, *operands)]
     if isinstance(node.op, ops.IntegerLSTM):
@@ -103,6 +104,19 @@ def _apply(node: Node, *xs: Array) -> Any:
             return table[rows] + xs[1] if xs[1:] else table[rows]
         case ops.Pool():
             return _pool(node, op, xs[0])
+        case ops.Frame():
+            return signal_evaluator.frame(op, xs[0])
+        case ops.OverlapAdd():
+            return signal_evaluator.overlap_add(op, xs[0])
+        case ops.Fourier():
+            return signal_evaluator.transform(op, xs[0])
+        case ops.FilterBank():
+            return xs[0] @ op.weights
+        case ops.MicroFrontend():
+            return micro_frontend.features(op.tables, xs[0][0])[np.newaxis]
+        case ops.Truncate():
+            steps = xs[0].shape[node.operands[0].shape.index(None)]
+            return xs[1][(slice(None),) * node.shape.index(None) + (slice(steps),)]
         case ops.MatMul():
             return xs[0] @ xs[1]
         case ops.Unary():
@@ -140,6 +154,19 @@ def _apply(node: Node, *xs: Array) -> Any:
             padded = _padded(xs[0], op.axis, op.before, max(op.after, 0), op.value)
             return padded[(slice(None),) * op.axis + (slice(min(op.after, 0) or None),)]
     raise AssertionError(f"{node} has no value")
+
+
+def _scan(op: ops.Scan, operands: Sequence[Array]) -> list[Array]:
+    inputs = operands[: len(op.body.inputs)]
+    states = dict(zip(op.body.updates, operands[len(inputs) :], strict=True))
+    steps = [
+        evaluate(op.body, [*step, *inputs[op.sequences :]], states=states)
+        for step in zip(*inputs[: op.sequences], strict=True)
+    ]
+    return [
+        np.array([step[index] for step in steps], y.dtype.numpy).reshape(-1, *step_shape(y.shape))
+        for index, y in enumerate(port.node for port in op.body.outputs)
+    ] + list(states.values())
 
 
 def _padded(x: Array, axis: int, before: int, after: int, value: float) -> Array:

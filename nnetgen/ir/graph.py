@@ -107,6 +107,12 @@ class Graph:
     def nodes(self) -> tuple[Node, ...]:
         return in_order(self.roots)
 
+    @property
+    def all_nodes(self) -> list[Node]:
+        """Those in the bodies of loops too."""
+        bodies = (node.op.body for node in self.nodes if isinstance(node.op, ops.Scan))
+        return [*self.nodes, *(node for body in bodies for node in body.nodes)]
+
     @cached_property
     def uses(self) -> Counter[Node]:
         """How often each node is read, by other nodes and as a result."""
@@ -114,13 +120,13 @@ class Graph:
 
     @property
     def is_quantized(self) -> bool:
-        return any(node.type.quant for node in self.nodes)
+        return any(node.type.quant for node in self.all_nodes)
 
     @property
     def is_exact(self) -> bool:
         """Whether it is quantised and does no arithmetic in floats, so that no bit may differ."""
         exact = ops.Input | ops.State | ops.Constant | ops.Movement | ops.Dequantize | ops.Cast
-        floats = (node for node in self.nodes if node.dtype.is_float)
+        floats = (node for node in self.all_nodes if node.dtype.is_float)
         return self.is_quantized and all(isinstance(node.op, exact) for node in floats)
 
     @property
@@ -139,6 +145,16 @@ class Graph:
             node = new[original] = rule(node, original) or node
             assert node is original or node.type == original.type, f"{original} became {node}"
         return self.replacing(new)
+
+    def with_bodies(self, change: Callable[["Graph"], "Graph"]) -> "Graph":
+        """The same, with the body of each loop changed."""
+
+        def rule(node: Node, original: Node) -> Node | None:
+            if not isinstance(op := node.op, ops.Scan):
+                return None
+            return Node(replace(op, body=change(op.body)), node.operands, node.layer)
+
+        return self.rewritten(rule) if len(self.all_nodes) > len(self.nodes) else self
 
     def replacing(self, new: Mapping[Node, Node]) -> "Graph":
         """The graph whose results are what `new` has for these. Inputs and states stay."""

@@ -121,7 +121,7 @@ def _functions(op: ops.Op) -> set[str]:
             return {op.function, op.activation.name}
         case ops.Reduce() | ops.Pool():
             return {op.kind}
-        case ops.CumSum():
+        case ops.CumSum() | ops.OverlapAdd() | ops.Fourier() | ops.FilterBank() | ops.Scan():
             return {"sum"}
         case ops.Linear() | ops.Windowed() | ops.Recurrent() | ops.MatMul() | ops.Normalize():
             return {"weights"}

@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass
 
 import numpy as np
 
+from nnetgen.ir import ops
 from nnetgen.ir.activations import Activation
 from nnetgen.ir.graph import Graph, Node
 from nnetgen.ir.matrix import StoredMatrix
@@ -23,6 +24,8 @@ def _lines(graph: Graph) -> Iterator[str]:
         yield f"{'held ' * port.held}input {port.name} = {names[port.node]}"
     for node in graph.nodes:
         yield _line(node, names)
+        if isinstance(node.op, ops.Scan):
+            yield from (f"    {line}" for line in _lines(node.op.body))
     for port in graph.outputs:
         yield f"output {port.name} = {names[port.node]}"
     for state, value in graph.updates.items():
@@ -47,7 +50,7 @@ def _settings(item: object) -> Iterator[str]:
 
 def _text(value: object) -> str:
     match value:
-        case None:
+        case None | Graph():
             return ""
         case np.ndarray() if value.size <= _MOST_VALUES_SHOWN:
             return np.array2string(value.ravel(), separator=", ")

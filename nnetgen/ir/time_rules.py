@@ -18,6 +18,9 @@ class Sliding:
     after: int = 0
     fill: float = 0.0  # what padding holds
     exact: bool = False  # whether the stream must end with a whole window, as in a reshape
+    # Padding that mirrors the stream needs so many steps of it. It makes the first window `late`.
+    least: int = 0
+    late: int = 0
 
     @property
     def flush_steps(self) -> int:
@@ -27,12 +30,12 @@ class Sliding:
     @property
     def kept(self) -> int:
         """The most steps that must be remembered from one call to the next."""
-        return max(self.span - 1, self.before)
+        return max(self.span - 1 + self.late, self.before, 2 * self.least)
 
     @property
     def keeps_pace(self) -> bool:
         """Whether each step in gives one step out at once, as a causal convolution does."""
-        return (self.stride, self.before, self.after) == (1, self.span - 1, 0)
+        return (self.stride, self.before, self.after) == (1, self.span - 1, 0) and not self.least
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class Split:
     """Each step of the operand becomes `factor` steps of the result."""
 
     factor: int
+    skip: int = 0  # steps of the result that are left out at the start
+    tail: int = 0  # steps that follow at the end, as in overlap-add
+
+    @property
+    def flush_steps(self) -> int:
+        return -(-self.tail // self.factor)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Summary:
     total_flash: int
     total_ram: int
     over_budget: tuple[str, ...]
+    recomputed: tuple[str, ...] = ()  # with --slide, the layers that keep windows from sharing work
 
     def require_within_budgets(self) -> None:
         if self.over_budget:
@@ -99,6 +100,7 @@ def summarize(model: Model, plan: Plan, options: CodeOptions) -> Summary:
         flash.total(),
         ram.total(),
         overrun("flash", flash, options.max_flash) + overrun("RAM", ram, options.max_ram),
+        model.notes,
     )
 
 

@@ -11,6 +11,7 @@ from nnetgen.errors import LayerError, NeedsLength
 from nnetgen.ir import Array, Builder, DType, Node, ops
 from nnetgen.ir.builder import normalized_axis
 from nnetgen.ir.shapes import fixed, step_shape, step_size
+from nnetgen.nn.signal import pad_stream
 
 
 def counting(build: Builder, numbers: range) -> Node:
@@ -134,6 +135,8 @@ def pad_with_own_values(
         return x
     if max(before, after) > limits.TABLE_ROWS:
         raise LayerError(f"its padding is past the limit of {limits.TABLE_ROWS:,}")
+    if x.shape[axis] is None and mode != "wrap":
+        return pad_stream(build, x, axis, max(before, 0), max(after, 0), mode)
     positions = np.arange(fixed(x.shape[axis], f"has {mode} padding along"))
     return take(build, x, axis, np.pad(positions, (max(before, 0), max(after, 0)), mode))
 
@@ -141,7 +144,8 @@ def pad_with_own_values(
 def pad_with_mirror(build: Builder, x: Node, axis: int, before: int, after: int, skip: int) -> Node:
     """Pads with one mirror image at each end, which starts `skip` positions from the edge.
     Version 1 weights files of Keras models hold this form, and not `pad_with_own_values`'s."""
-    length = fixed(x.shape[axis], "mirrors")
+    if (length := x.shape[axis]) is None:
+        return pad_stream(build, x, axis, before, after, "reflect" if skip else "symmetric")
     if max(before, after) > length - skip:
         raise LayerError("its padding must be shorter than what it mirrors")
     flipped = build.slice(x, axis, slice(None, None, -1))

@@ -6,6 +6,7 @@ from nnetgen.ir import Graph
 from nnetgen.passes.casts import absorb_casts
 from nnetgen.passes.constants import fold_constants
 from nnetgen.passes.delay import shorten_delay
+from nnetgen.passes.filter_banks import find_filter_banks
 from nnetgen.passes.fusion import fuse_activations
 from nnetgen.passes.integer_forms import prepare_for_integers
 from nnetgen.passes.layout import cancel_transposes
@@ -26,6 +27,7 @@ PASSES: tuple[Pass, ...] = (
     absorb_casts,
     simplify,
     shorten_delay,
+    find_filter_banks,
     fold_one_hot,
     fold_scaling_backward,
     fold_scaling_forward,
@@ -40,6 +42,7 @@ BEFORE_CALIBRATION = (*(x for x in PASSES if x not in _AFTER_CALIBRATION), prepa
 
 
 def optimize(graph: Graph, settings: Settings, passes: Sequence[Pass] = PASSES) -> Graph:
+    graph = graph.with_bodies(lambda body: optimize(body, settings, passes))
     for rewrite in passes:
         graph = rewrite(graph, settings)
     return graph

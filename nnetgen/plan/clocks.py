@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from nnetgen.errors import LayerError, NeedsLength, Problem
-from nnetgen.ir import Array, Graph, Node
+from nnetgen.ir import Array, Graph, Node, ops
 from nnetgen.ir.phases import Phase
 from nnetgen.ir.time_rules import Sliding, Split
 
@@ -41,19 +41,23 @@ class Clock:
     layer: str = ""
     parents: tuple["Clock", ...] = ()
     slide: Sliding | None = None
-    first_tick: int = 1  # of the flush, at which the slide gets its padding
-    split: int = 1
+    first_tick: int = 1  # of the flush, at which padding or a tail starts
+    split: Split = field(default_factory=lambda: Split(1))
     rate: Fraction = Fraction(1)
     # For a join: the most steps by which each parent can be ahead.
     leads: dict["Clock", int] = field(default_factory=dict)
+    truncates: bool = False  # whether its parents may end at different lengths
 
     def count(self, parents: Sequence[Array], tick: Array) -> Array:
         """Steps so far, given those of the parents and the tick of the flush."""
-        count: Array = np.minimum.reduce(parents) * self.split
+        count: Array = np.minimum.reduce(parents)
+        ticks, split = tick - self.first_tick + 1, self.split
         if slide := self.slide:
-            count = count + np.clip(tick - self.first_tick + 1, 0, slide.flush_steps)
-            count = np.clip((count + slide.before - slide.span) // slide.stride + 1, 0, count)
-        return count
+            count = count + np.clip(ticks, 0, slide.flush_steps)
+            ready = np.clip((count + slide.before - slide.span) // slide.stride + 1, 0, count)
+            return np.where(count + slide.before < slide.span + slide.late, 0, ready)
+        tail = np.clip(ticks * split.factor, 0, split.tail)
+        return np.asarray(np.maximum(count * split.factor + tail - split.skip, 0))
 
 
 class Schedule:
@@ -82,8 +86,9 @@ class Schedule:
         """The most steps that each clock advances when the input advances by `steps`."""
         most = {self.input: steps}
         for clock in self.clocks[1:]:
-            stride = clock.slide.stride if clock.slide else 1
-            most[clock] = -(-max(most[parent] for parent in clock.parents) // stride) * clock.split
+            stride, late = (clock.slide.stride, clock.slide.late) if clock.slide else (1, 0)
+            given = max(most[parent] for parent in clock.parents)
+            most[clock] = min(-(-(given + late) // stride), given) * clock.split.factor
         return most
 
     @cached_property
@@ -107,10 +112,11 @@ class Schedule:
     def out_steps(self, steps: int) -> int:
         """The steps that come out of a whole stream: 0 if the model cannot take that length."""
         counts = self._counts(steps, self.flush_ticks)
-        joins = (clock for clock in self.clocks if len(clock.parents) > 1)
+        joins = (x for x in self.clocks if len(x.parents) > 1 and not x.truncates)
         uneven = any(counts[parent] != counts[join] for join in joins for parent in join.parents)
         uneven |= any(
-            slide.exact and counts[self.meeting[node]] % slide.stride
+            (slide.exact and counts[self.meeting[node]] % slide.stride)
+            or counts[self.meeting[node]] < slide.least
             for node, slide in self.slides.items()
         )
         return 0 if uneven or not all(counts.values()) else counts[self.output]
@@ -123,23 +129,27 @@ class Schedule:
         if any(phases[operand] == Phase.SUMMARY for operand in node.operands):
             raise _unstreamable(node.layer, "every step depends on a summary of all steps")
         clock = self.meeting[node] = self._join(node.layer, clocks)
+        if isinstance(node.op, ops.Truncate) and clock not in clocks:
+            clock.truncates = True
         if node.timed:
             self.of[node] = self._after(node, clock)
 
     def _after(self, node: Node, clock: Clock) -> Clock:
         match rule := node.time_rule:
-            case Split(factor):
-                return self._add(
-                    Clock(node.layer, (clock,), split=factor, rate=clock.rate * factor)
-                )
+            case Split():
+                first_tick, rate = self._take_ticks(node, rule), clock.rate * rule.factor
+                return self._add(Clock(node.layer, (clock,), None, first_tick, rule, rate))
             case Sliding():
-                self.slides[node] = rule
-                first_tick = self.first_ticks[node] = self.flush_ticks + 1
-                self.flush_ticks += rule.flush_steps
+                self.slides[node], first_tick = rule, self._take_ticks(node, rule)
                 if not rule.keeps_pace:
                     rate = clock.rate / rule.stride
                     return self._add(Clock(node.layer, (clock,), rule, first_tick, rate=rate))
         return clock
+
+    def _take_ticks(self, node: Node, rule: Sliding | Split) -> int:
+        self.first_ticks[node] = self.flush_ticks + 1
+        self.flush_ticks += rule.flush_steps
+        return self.first_ticks[node]
 
     def _join(self, layer: str, clocks: Sequence[Clock]) -> Clock:
         distinct = tuple(dict.fromkeys(clocks))
@@ -186,5 +196,11 @@ class Schedule:
             agree = np.all([counts[p][:, -1] == counts[join][:, -1] for p in join.parents], 0)
             # Inside the graph, it is for the user to give a length that the framework accepts.
             joins_outputs = join is self.output and join not in self.meeting.values()
-            if not (agree.all() if joins_outputs else agree.any()):
+            if not (join.truncates or (agree.all() if joins_outputs else agree.any())):
                 raise _unstreamable(join.layer, "streams of different lengths meet here")
+        # A first frame that is late lets the other streams get further ahead than they ever are
+        # again.
+        if any(slide.late for slide in self.slides.values()):
+            for join, counts in self._simulate(np.arange(self.reach + period), np.array(0)):
+                for parent, lead in join.leads.items():
+                    join.leads[parent] = max(lead, int((counts[parent] - counts[join]).max()))

@@ -15,6 +15,7 @@ from nnetgen.plan.along_time.groups import Groups
 from nnetgen.plan.along_time.narrow import TILE_STEPS, find_narrow
 from nnetgen.plan.clocks import Unplannable
 from nnetgen.plan.kernels import C_TYPES, STORAGE, Kernel, Symbol
+from nnetgen.plan.loops import loop_stages
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.arena import place_buffers
 from nnetgen.plan.memory.chains import Chain, find_chains
@@ -38,6 +39,7 @@ from nnetgen.plan.row_by_row import lower_chain
 from nnetgen.plan.rules import apply_rule, queues
 from nnetgen.plan.rules.aliases import find_aliases, offer_alias
 from nnetgen.plan.rules.lookup import summed_lookups
+from nnetgen.plan.rules.movement import update_states
 from nnetgen.plan.rules.recurrent import fused_projections
 from nnetgen.plan.stages import name_stages
 from nnetgen.plan.subroutines import Subroutines
@@ -68,7 +70,8 @@ def plan_model(model: Model, graphs: Mapping[str, Graph], name: str, options: Co
             narrow, block = _narrow_layers(deferral.graph, options)
             lowering = Lowering(deferral.graph, weights, subroutines, block)
             prefix = f"{name}_{entry}" if entry else name
-            entries.append(_plan_entry(entry, prefix, lowering, narrow, deferral))
+            planned = _plan_entry(entry, prefix, lowering, narrow, deferral)
+            entries.append(replace(planned, sample_rate=model.properties.get("sample_rate")))
         symbols |= lowering.features
         in_subroutines += sum(isinstance(node.op, ops.Weighted) for node in narrow)
     stages = [*(stage for entry in entries for stage in entry.stages), *subroutines.stages]
@@ -135,7 +138,8 @@ def _plan_entry(
     lowering.fused |= summed_lookups(lowering)
     _lower_nodes(lowering, narrow)
     _deliver(lowering, [*places, *getters.places])
-    _update_states(lowering)
+    with lowering.staging("states", Phase.SUMMARY if graph.streams else Phase.CALL):
+        update_states(lowering)
 
     routines = {"reset": lowering.reset}
     routines |= {phase.name.lower(): routine for phase, routine in lowering.routines.items()}
@@ -149,7 +153,9 @@ def _plan_entry(
     produced = lowering.counts[schedule.output]
     name_stages(every, prefix, lowering.weights.names, produced.variable)
     if graph.streams:
-        stream = StreamPlan(lowering.steps, lowering.tick, produced, lowering.block, schedule)
+        stream = StreamPlan(
+            lowering.steps, lowering.tick, produced, lowering.steps_at_once, schedule
+        )
     ports = tuple(inputs), tuple(outputs)
     scratch = target.aligns_scratch, lowering.options.shared_scratch
     return EntryPlan(name, prefix, graph, *ports, stream, routines, buffers, arenas, *scratch)
@@ -218,10 +224,11 @@ def _lower(lowering: Lowering, node: Node) -> None:
             views = queues.align(lowering, node.operands, clock)
         else:
             views = [lowering.views[operand] for operand in node.operands]
-        if node in lowering.fused:
-            lowering.views[node] = views[0]
-        else:
+        if not isinstance(node.op, ops.Scan):
             apply_rule(lowering, node, views)
+            return
+        stages = loop_stages(lowering, node, node.op, views)
+    lowering.routines[phase].stages += stages
 
 
 def _output_phase(graph: Graph, node: Node) -> Phase:
@@ -245,17 +252,3 @@ def _deliver(lowering: Lowering, places: list[View | None]) -> None:
                 views = [lowering.views[node] for node in nodes]
             for (_, place), view in zip(own, views, strict=True):
                 lowering.copy(place, view)
-
-
-def _update_states(lowering: Lowering) -> None:
-    """Every new value is read before any state is written, since one may be another's."""
-    graph = lowering.graph
-    with lowering.staging("states", Phase.SUMMARY if graph.streams else Phase.CALL):
-        states = {lowering.views[state].start.base for state in graph.updates}
-        values = [lowering.views[value] for value in graph.updates.values()]
-        for index, value in enumerate(values):
-            if value.start.base in states:
-                values[index] = lowering.allocate(value.shape, value.dtype)
-                lowering.copy(values[index], value)
-        for state, value in zip(graph.updates, values, strict=True):
-            lowering.copy(lowering.views[state], value)

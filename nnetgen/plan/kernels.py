@@ -212,6 +212,39 @@ RING_READ = _kernel("nnet_stream.h",
 INITIAL_STATE = _kernel("nnet_stream.h",
     "void nnet_initial_state(void *state, int32_t *started, const void *initial, int bytes)")
 
+FRAME_ADVANCE = _kernel("nnet_frames.h",
+    "int nnet_frame_advance(const nnet_queue *q, void *ring, int32_t *cursor, int mirror, "
+    "int needed, int32_t *started, const void *in, int pitch, int steps, int tick)")
+FRAME_READ = _kernel("nnet_frames.h",
+    "void nnet_frame_read(const nnet_queue *q, void *out, const void *ring, const int32_t *cursor, "
+    "int frames, int size, int dilation)")
+OVERLAP_ADD = _kernel("nnet_overlap_add.h",
+    "int nnet_overlap_add(float *out, float *sums, int32_t *skipped, const float *in, int pitch, "
+    "int frames, int size, int hop, int skip, int tail, int channels, int tick, int first_tick)")
+_PASS = ("int radix, float *out, const float *real, const float *imag, int step, "
+    "const float *twiddles, int left, int done")
+FFT_PASS = _kernel("nnet_fft.h", f"void nnet_fft_pass({_PASS})")
+DFT_PASS = _kernel("nnet_fft.h", f"void nnet_dft_pass({_PASS}, const float *roots)")
+RFFT_FINISH = _kernel("nnet_fft.h",
+    "void nnet_rfft_finish(float *real, float *imag, const float *z, const float *twiddles, int n)")
+IRFFT_START = _kernel("nnet_fft.h", "void nnet_irfft_start(float *z, const float *real, "
+    "const float *imag, const float *twiddles, int n)")
+IRFFT_FINISH = _kernel("nnet_fft.h", "void nnet_irfft_finish(float *out, const float *z, int n)")
+FILTER_BANK = _kernel("nnet_filter_bank.h", "void nnet_filter_bank(float *out, const float *in, "
+    "const float *weights, const int32_t *bands, int n)")
+MICRO_SPECTRUM = _kernel("nnet_quant_frontend.h",
+    "int nnet_micro_spectrum(int16_t *out, const int16_t *in, const int16_t *window, "
+    "const int16_t *twiddles, int size, int fft_size)")
+MICRO_BANDS = _kernel("nnet_quant_frontend.h",
+    "void nnet_micro_bands(uint32_t *out, const int16_t *spectrum, const int16_t *edges, "
+    "const int16_t *slopes, int n, int shift)")
+MICRO_GAIN = _kernel("nnet_quant_frontend.h",
+    "void nnet_micro_gain(uint32_t *levels, uint32_t *noise, int n, int bits, uint32_t even, "
+    "uint32_t odd, uint32_t least_share, const int16_t *gains, int snr_shift)")
+MICRO_LOG = _kernel("nnet_quant_frontend.h",
+    "void nnet_micro_log(uint16_t *out, const uint32_t *levels, int n, const uint16_t *table, "
+    "int correction, int shift)")
+
 TILES = _kernel("nnet_time_tiles.h", "int nnet_tiles(int steps)")
 SINGLE_STEPS = _kernel("nnet_time_tiles.h", "int nnet_single_steps(int steps)")
 STEP_AFTER = _kernel("nnet_time_tiles.h", "int nnet_step_after(int tiles, int singles)")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from nnetgen import limits
 from nnetgen.ir import DType, Graph, Node, Shape, ops
 from nnetgen.ir.phases import Phase, phases
 from nnetgen.ir.shapes import step_size
@@ -53,20 +54,21 @@ class Lowering:
         self.names = Names()
         self.phases = phases(graph)
         self.schedule = Schedule(graph, self.phases)
-        self.most = self.schedule.most(block)
+        self.steps_at_once = _steps_at_once(self.schedule, block)
+        self.most = self.schedule.most(self.steps_at_once)
         weighted = (node.op for node in graph.nodes if isinstance(node.op, ops.Weighted))
         self.matrix_bytes = sum(x.values.nbytes for op in weighted for x in op.stored.values())
         self.routines = {phase: Routine() for phase in Phase}
         self.reset = Routine()
         self.steps, self.tick = Variable("steps"), Variable("tick")
-        always_one = block == 1 and not self.schedule.flush_ticks
+        always_one = self.steps_at_once == 1 and not self.schedule.flush_ticks
         self.counts: dict[Clock, Count] = {
-            self.schedule.input: ONE if always_one else Count(1, self.steps, block)
+            self.schedule.input: ONE if always_one else Count(1, self.steps, self.steps_at_once)
         }
         self.views: dict[Node, View] = {}
         # Where a result is wanted in the end: in a concatenation, or in the caller's array.
         self.aliases: dict[Node, View] = {}
-        # The nodes that stand for the second result of a node.
+        # The nodes that stand for the further results of a node.
         self.results: defaultdict[Node, list[Node]] = defaultdict(list)
         for node in graph.nodes:
             if isinstance(node.op, ops.Result):
@@ -232,6 +234,18 @@ class Lowering:
     def fill(self, out: View, value: Argument) -> None:
         with self.runs([out], usable=lambda strides: strides == (1,)) as ((to,), run):
             self._bodies[-1].append(filling(to, value, run.count))
+
+
+def _steps_at_once(schedule: Schedule, block: int) -> int:
+    """Where a stream is cut into frames before any layer has weights, a block counts frames."""
+    for node, clock in schedule.meeting.items():
+        if isinstance(node.op, ops.Weighted | ops.Depthwise):
+            break
+        if isinstance(node.op, ops.Frame) and clock.rate == 1 and node in schedule.slides:
+            slide = schedule.slides[node]
+            if slide.stride > 1:
+                return min(block * slide.stride - slide.late, max(limits.BLOCK_STEPS, block))
+    return block
 
 
 def filling(out: Pointer, value: Argument, count: Count) -> KernelCall:

@@ -233,7 +233,8 @@ class Routine:
 
     @property
     def variables(self) -> set[Variable]:
-        return {variable for stage in self.stages for variable in stage.parameters}
+        counts = (stage.loop.count.variable for stage in self.stages if stage.loop)
+        return {*filter(None, counts), *(x for stage in self.stages for x in stage.parameters)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -308,6 +309,7 @@ class EntryPlan:
     arenas: Mapping[DType, int]  # the elements of each scratch array
     aligns_scratch: bool  # whether floats start at their array's first cache line, at run time
     shares_scratch: bool  # whether the scratch is a struct of its own, which the state points to
+    sample_rate: float | None = None  # of the audio that it takes, if the model states one
 
     @property
     def passed(self) -> list[PortPlan]:

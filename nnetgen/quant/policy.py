@@ -90,7 +90,7 @@ def _weights_by_layer(graphs: Iterable[Graph]) -> Counter[str]:
     arrays = {
         id(values): (node.layer, values.size)
         for graph in graphs
-        for node in graph.nodes
+        for node in graph.all_nodes
         for values in vars(node.op).values()
         if isinstance(values, np.ndarray) and values.ndim > 1
     }

@@ -30,6 +30,7 @@ def assign_storage(
 
 
 def _assigned(graph: Graph, policy: Policy, block: int, for_file: bool) -> Graph:
+    graph = graph.with_bodies(lambda body: _assigned(body, policy, block, for_file))
     known = phases(graph)
 
     def stored(node: Node, weights: Array) -> StoredMatrix:

@@ -50,10 +50,13 @@ def framework_of(path: Path) -> Framework:
     # A model as a C array can start after any length of licence, so here the name must tell.
     if path.suffix.lower() in _C_SOURCES:
         return "TFLite"
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+    if start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+        if "preset" in files.read_json(path):
+            return "a front end"
         raise NnetgenError(
             f"{path} is JSON, which holds no weights. If it is an architecture, "
-            "give the weights file as the model and this one with --arch."
+            "give the weights file as the model and this one with --arch. "
+            'If it describes a front end, it needs a "preset".'
         )
     if start.startswith(_ARCHIVES):
         raise NnetgenError(f"{path} is not a model, but an archive. If it holds one, unpack it.")

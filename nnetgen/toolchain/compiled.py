@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from nnetgen import examples
+from nnetgen.audio import Recording
 from nnetgen.emit import render
 from nnetgen.errors import NnetgenError
 from nnetgen.examples import Examples, step_by_step
@@ -82,7 +83,10 @@ class Host:
 
 def output_room(entry: EntryPlan, steps: int) -> list[Array]:
     """Arrays for all that a stream of `steps`, or so many calls, may write. Floats start as NaN."""
-    most = (steps + entry.flush_ticks + 1) * entry.stream.most_out_steps if entry.stream else steps
+    most = steps
+    if stream := entry.stream:
+        most = stream.schedule.most(steps)[stream.schedule.output]
+        most += (entry.flush_ticks + 1) * stream.most_out_steps
     return [
         np.full(
             (most if port.timed or not entry.stream else 1, port.size),
@@ -107,9 +111,10 @@ class Compiled:
         from a fresh state. A stream goes through a mix of step, process and flush."""
         if isinstance(inputs, Mapping):
             inputs = examples.pick(inputs, self.entry.inputs, "input")
-        arrays = [np.asarray(x) for x in inputs]
+        arrays = [np.asanyarray(x) for x in inputs]
         for index, (port, x) in enumerate(zip(self.entry.inputs, arrays, strict=False)):
-            if self._quantizes and port.quant and x.dtype.kind == "f" and not np.isnan(x).any():
+            is_real = x.dtype.kind == "f" and not isinstance(x, Recording)
+            if self._quantizes and port.quant and is_real and not np.isnan(x).any():
                 arrays[index] = quantize(x, port.dtype, port.quant)
         data = examples.fit(self.entry, arrays)
         # The examples take the place of the model's own batch axis.

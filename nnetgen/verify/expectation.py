@@ -17,6 +17,7 @@ from nnetgen.quant.tolerance import TOLERANCES
 from nnetgen.verify import tracing
 from nnetgen.verify.check_options import CheckOptions
 from nnetgen.verify.comparison import compare
+from nnetgen.verify.oracles.composed import around
 
 _REFERENCE_DIFFERS = (
     "A reference holds no layers, and each agrees with the NumPy evaluator. Either the reference "
@@ -29,6 +30,8 @@ _SOURCE_DIFFERS = (
 _OTHER_WEIGHTS = (
     "In float32, the model would fail against this reference, which may be of other weights."
 )
+_STATEFUL = "Keras checks only the first call of a stateful model. Use --reference."
+_FRONT_END = "The framework is given the features that the NumPy evaluator makes."
 EVALUATOR = "the NumPy evaluator"
 Oracle = Callable[[Sequence[Array]], list[Array]]
 
@@ -90,11 +93,19 @@ def expectation(
     from nnetgen.verify.oracles.keras.oracle import KerasOracle
     from nnetgen.verify.oracles.source import SourceOracle
 
-    oracle = (KerasOracle if framework == "Keras" else SourceOracle)(model, entry.name)
+    core = model.core.model if model.core else model
+    oracle = (KerasOracle if framework == "Keras" else SourceOracle)(core, entry.name)
+    if model.core:
+        if framework == "Keras" and core.only_entry()[1].updates:
+            raise NnetgenError(_STATEFUL)
+        start = oracle.started if isinstance(oracle, SourceOracle) else lambda: oracle.run
+        outputs = for_each_example(lambda: around(model, start), data)
+        caveats = oracle.caveats + (_FRONT_END,) * bool(model.source.options.front_ends)
+        return Expectation(oracle.description, outputs, layers, caveats, _SOURCE_DIFFERS)
     if isinstance(oracle, SourceOracle):
         outputs = for_each_example(oracle.started, data)
     elif data.calls > 1 and graph.updates:
-        raise NnetgenError("Keras checks only the first call of a stateful model. Use --reference.")
+        raise NnetgenError(_STATEFUL)
     else:
         outputs = for_each_example(lambda: oracle.run, data)
     if oracle.has_layers:

@@ -17,6 +17,7 @@ from nnetgen.ir.ops.elementwise import (
     Select,
     Unary,
 )
+from nnetgen.ir.ops.loops import Scan
 from nnetgen.ir.ops.matmul import Linear, Lookup, MatMul, Weighted
 from nnetgen.ir.ops.movement import Concat, Movement, Pad, Repeat, Reshape, Slice, Transpose
 from nnetgen.ir.ops.quantized import (
@@ -33,6 +34,15 @@ from nnetgen.ir.ops.quantized import (
     Table,
 )
 from nnetgen.ir.ops.recurrent import GATES, NO_EXTRAS, Cell, CellExtras, IntegerRecurrent, Recurrent
+from nnetgen.ir.ops.signal import (
+    FilterBank,
+    Fourier,
+    Frame,
+    MicroFrontend,
+    OverlapAdd,
+    Padding,
+    Truncate,
+)
 from nnetgen.ir.ops.windows import Conv, Depthwise, Pool, Windowed
 
 __all__ = [
@@ -51,6 +61,9 @@ __all__ = [
     "CumSum",
     "Depthwise",
     "Dequantize",
+    "FilterBank",
+    "Fourier",
+    "Frame",
     "Input",
     "IntegerLSTM",
     "IntegerNormalize",
@@ -61,10 +74,13 @@ __all__ = [
     "Logistic",
     "Lookup",
     "MatMul",
+    "MicroFrontend",
     "Movement",
     "Normalize",
     "Op",
+    "OverlapAdd",
     "Pad",
+    "Padding",
     "Pool",
     "Quantize",
     "Recurrent",
@@ -75,11 +91,13 @@ __all__ = [
     "Requantize",
     "Reshape",
     "Result",
+    "Scan",
     "Select",
     "Slice",
     "State",
     "Table",
     "Transpose",
+    "Truncate",
     "Unary",
     "Weighted",
     "Windowed",

@@ -88,9 +88,10 @@ class Constant(EachStep, NoMacs):
 
 @dataclass(frozen=True, eq=False)
 class Result(NoMacs):
-    """The second result of its operand's op: a recurrent cell's last state."""
+    """A further result of its operand's op, such as a recurrent cell's last state."""
 
     type: TensorType
+    index: int = 1
 
     def infer(self, *operands: TensorType) -> TensorType:
         return self.type

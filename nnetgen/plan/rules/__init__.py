@@ -8,11 +8,22 @@ from nnetgen.ir import Node, ops
 from nnetgen.plan.clocks import Unplannable
 from nnetgen.plan.lowering import Lowering
 from nnetgen.plan.memory.views import View
-from nnetgen.plan.rules import arithmetic, lookup, matmul, movement, quantized, recurrent, windows
+from nnetgen.plan.rules import (
+    arithmetic,
+    frames,
+    lookup,
+    matmul,
+    movement,
+    quantized,
+    recurrent,
+    spectra,
+    windows,
+)
 
 Rule = Callable[[Lowering, Node, Any, list[View]], None]
 
 # An input has its view from the start, and a `Result` gets its own from its operand's rule.
+# A loop takes several stages, which plan/loops.py makes.
 RULES: dict[type[ops.Op], Rule] = {
     ops.Constant: movement.constant,
     ops.State: movement.state,
@@ -37,6 +48,12 @@ RULES: dict[type[ops.Op], Rule] = {
     ops.Pool: windows.pool,
     ops.Recurrent: recurrent.recurrent,
     ops.IntegerRecurrent: recurrent.recurrent,
+    ops.Frame: frames.frame,
+    ops.OverlapAdd: frames.overlap_add,
+    ops.Truncate: frames.truncate,
+    ops.Fourier: spectra.fourier,
+    ops.FilterBank: spectra.filter_bank,
+    ops.MicroFrontend: spectra.micro_frontend,
     ops.Reinterpret: movement.reinterpret,
     ops.Quantize: quantized.quantize,
     ops.Dequantize: quantized.dequantize,
@@ -60,6 +77,9 @@ _QUANTIZED_RULES: dict[type[ops.Op], Rule] = {
 
 
 def apply_rule(lowering: Lowering, node: Node, views: list[View]) -> None:
+    if node in lowering.fused:
+        lowering.views[node] = views[0]
+        return
     kind = type(node.op)
     rule = _QUANTIZED_RULES.get(kind) if node.type.quant else None
     try:

@@ -42,7 +42,7 @@ def reshape(lowering: Lowering, node: Node, op: ops.Reshape, views: list[View]) 
     elif node.across_steps:
         view = View.packed(lowering.packed(source, time_first(source.shape)).start, node.shape)
         clock = lowering.schedule.of[node]
-        lowering.counts[clock] = lowering.rows * clock.split
+        lowering.counts[clock] = lowering.rows * clock.split.factor
     else:
         reshaped = source.reshaped(node.shape)
         reshaped = reshaped or lowering.packed(source, source.step_axes).reshaped(node.shape)
@@ -92,3 +92,16 @@ def pad(lowering: Lowering, node: Node, op: ops.Pad, views: list[View]) -> None:
         (value,) = lowering.weights.integers(node.layer, "padding", int(op.value))
     for part in [slice(op.before)] * bool(op.before) + [slice(-op.after, None)] * bool(op.after):
         lowering.fill(lowering.views[node].sliced(op.axis, part), value)
+
+
+def update_states(lowering: Lowering) -> None:
+    """Every new value is read before any state is written, since one may be another's."""
+    graph = lowering.graph
+    states = {lowering.views[state].start.base for state in graph.updates}
+    values = [lowering.views[value] for value in graph.updates.values()]
+    for index, value in enumerate(values):
+        if value.start.base in states:
+            values[index] = lowering.allocate(value.shape, value.dtype)
+            lowering.copy(values[index], value)
+    for state, value in zip(graph.updates, values, strict=True):
+        lowering.copy(lowering.views[state], value)

@@ -84,7 +84,7 @@ def describe(
     return Queue(struct, ring, cursor, capacity, tick)
 
 
-def _queue_of_rows(
+def queue_of_rows(
     lowering: Lowering, source: View, slide: Sliding, kept: int, node: Node | None = None
 ) -> tuple[Queue, View]:
     """A queue that retains `kept` rows beside those of a call, and `source` as it takes it."""
@@ -94,7 +94,7 @@ def _queue_of_rows(
     return describe(lowering, ring, capacity, width, slide, node), source
 
 
-def _export_count(lowering: Lowering, clock: Clock) -> Variable:
+def export_count(lowering: Lowering, clock: Clock) -> Variable:
     """Name the steps of a new clock, for this stage and later ones."""
     variable = Variable(lowering.names.claim(f"{identifier(clock.layer).lower()}_steps"))
     lowering.counts[clock] = Count(1, variable, lowering.most[clock])
@@ -107,7 +107,7 @@ def advance(
 ) -> None:
     """Queue a node's operand. From here on, `lowering.rows` counts the positions that are ready."""
     slide, clock = lowering.schedule.slides[node], lowering.schedule.of[node]
-    ready = None if slide.keeps_pace else _export_count(lowering, clock)
+    ready = None if slide.keeps_pace else export_count(lowering, clock)
     queue.push(lowering, kernel, *source, result=ready)
     lowering.rows = lowering.counts[clock]
 
@@ -115,7 +115,7 @@ def advance(
 def advance_ring(lowering: Lowering, node: Node, source: View) -> Queue:
     """The same, for a ring of rows that it makes."""
     slide = lowering.schedule.slides[node]
-    queue, source = _queue_of_rows(lowering, source, slide, slide.kept, node)
+    queue, source = queue_of_rows(lowering, source, slide, slide.kept, node)
     advance(lowering, node, kernels.RING_ADVANCE, queue, source.start, source.pitch)
     return queue
 
@@ -136,7 +136,7 @@ def align(lowering: Lowering, nodes: Sequence[Node], clock: Clock) -> list[View]
         lowering.rows = lowering.counts[own]
         # The room must also serve the join's own largest count, which may be another stream's.
         kept = max(clock.leads[own], lowering.most[clock] - lowering.rows.most)
-        queues[node], rows = _queue_of_rows(lowering, lowering.views[node], Sliding(1), kept)
+        queues[node], rows = queue_of_rows(lowering, lowering.views[node], Sliding(1), kept)
         result = None if is_counted else Variable(lowering.names.claim("ready"))
         queues[node].push(lowering, kernels.RING_PUSH, rows.start, rows.pitch, result=result)
         ready += [result] if result else []
@@ -144,7 +144,7 @@ def align(lowering: Lowering, nodes: Sequence[Node], clock: Clock) -> list[View]
         latest = next((parent for parent, lead in clock.leads.items() if not lead), clock)
         lowering.counts.setdefault(clock, lowering.counts[latest])
     else:
-        _count_common_steps(lowering, ready, _export_count(lowering, clock))
+        _count_common_steps(lowering, ready, export_count(lowering, clock))
     lowering.rows = lowering.counts[clock]
     views = {node: lowering.views[node] for node in nodes}
     for node, queue in queues.items():

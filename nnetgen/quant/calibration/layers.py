@@ -148,7 +148,7 @@ def _concat(q: Quantizer, build: Builder, node: Node, op: ops.Concat) -> Node:
     return build.apply(op, *(q.to(x, out, node.layer) for x in node.operands))
 
 
-def _pad(q: Quantizer, build: Builder, node: Node, op: ops.Pad) -> Node:
+def _pad(q: Quantizer, build: Builder, node: Node, op: ops.Pad | ops.Frame) -> Node:
     x = q.integer(node.operands[0])
     if op.value and math.isfinite(op.value):
         x = q.to(node.operands[0], q.fitted(node, x.dtype), node.layer)
@@ -164,6 +164,14 @@ def _moved(q: Quantizer, build: Builder, node: Node, op: ops.Movement) -> Node:
     if isinstance(q.made[x].op, ops.Cast):
         return build.real(build.apply(op, q.made[x].operands[0]))
     return build.apply(op, q.integer(x))
+
+
+def _truncate(q: Quantizer, build: Builder, node: Node, op: ops.Truncate) -> Node:
+    return build.apply(op, q.made[node.operands[0]], q.integer(node.operands[1]))
+
+
+def _loop(q: Quantizer, build: Builder, node: Node, op: ops.Scan) -> Node:
+    raise LayerError("a loop that is no known cell has no integer form")
 
 
 RULES: dict[type[ops.Op], Callable[[Quantizer, Builder, Node, Any], Node]] = {
@@ -183,5 +191,8 @@ RULES: dict[type[ops.Op], Callable[[Quantizer, Builder, Node, Any], Node]] = {
     ops.Normalize: _normalize,
     ops.Concat: _concat,
     ops.Pad: _pad,
+    ops.Frame: _pad,
+    ops.Truncate: _truncate,
+    ops.Scan: _loop,
     **dict.fromkeys((ops.Reshape, ops.Transpose, ops.Slice, ops.Repeat), _moved),
 }

@@ -14,6 +14,7 @@ from nnetgen.quant.calibration.ranges import EVERYTHING, Range
 from nnetgen.quant.calibration.runs import Runs
 from nnetgen.quant.calibration.widths import clamps, readers_of, wide_nodes
 from nnetgen.quant.policy import Policy
+from nnetgen.quant.spectral import spectral_nodes
 
 # So far below the largest of its row, a value has no share in a softmax of 16 bits.
 _SOFTMAX_DEPTH = 12
@@ -32,7 +33,7 @@ class Quantizer:
         # h and c, for an LSTM's last state. Joined, they must share the coarser scale.
         self.halves: dict[Node, tuple[Node, Node]] = {}
         self._real: dict[Node, Node] = {}
-        self._kept: set[Node] = set()
+        self._kept = {x for x in spectral_nodes(graph) if x.operands and x.dtype.is_float}
 
     def stays_in_floats(self, node: Node) -> bool:
         follows = isinstance(node.op, ops.Movement) and self._kept.issuperset(node.operands)

@@ -15,7 +15,7 @@ class Runs:
     def __init__(self, given: Mapping[Node, Array]) -> None:
         self.given, self._values = dict(given), dict(given)
         self._count = max(map(len, given.values()), default=1)
-        self._last_states: dict[Node, Array] = {}
+        self._further: dict[Node, list[Array]] = {}
 
     def __setitem__(self, node: Node, values: Array) -> None:
         self._values[node] = values
@@ -32,13 +32,15 @@ class Runs:
         if isinstance(node.op, ops.Constant):
             return np.broadcast_to(node.op.value, (self._count, *node.op.value.shape))
         if isinstance(node.op, ops.Result):
-            return self._last_states[node.operands[0]]
+            return self._further[node.operands[0]][node.op.index - 1]
         if not isinstance(node.op, ops.Recurrent):
-            return np.stack([precisely(node, each)[0] for each in zip(*operands, strict=True)])
+            results = (precisely(node, each) for each in zip(*operands, strict=True))
+            value, *self._further[node] = map(np.stack, zip(*results, strict=True))
+            return value
         # As one batch, since each step takes a trip through Python.
         sequence, last = (
             y.reshape(self._count, -1, *y.shape[1:]).astype(node.dtype.numpy)
             for y in precisely(node, [x.reshape(-1, *x.shape[2:]) for x in operands])
         )
-        self._last_states[node] = last
+        self._further[node] = [last]
         return sequence

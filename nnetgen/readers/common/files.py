@@ -1,6 +1,8 @@
 """Checks that a file is worth opening, whatever framework wrote it."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 from nnetgen import limits
 from nnetgen.errors import NnetgenError
@@ -46,6 +48,13 @@ def check_file(path: Path) -> None:
 def read_bytes(path: Path) -> bytes:
     check_file(path)
     return first_bytes(path, path.stat().st_size)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise NnetgenError(f"{path} is not valid JSON: {error}.") from None
 
 
 def in_folder(folder: Path) -> list[Path]:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from nnetgen.errors import LayerError, NeedsLength
-from nnetgen.ir import Array, Builder, Node, ops
+from nnetgen.ir import Array, Builder, DType, Node, ops
 from nnetgen.ir.builder import normalized_axis
 from nnetgen.ir.shapes import broadcast, describe, step_size
 from nnetgen.ir.time_rules import Sliding, Split
 from nnetgen.nn.reshape import with_free_time
+from nnetgen.nn.signal import truncate
 
 # Exporters write "to the end" as the largest integer of 32 or 64 bits, and tf2onnx also as 10**9.
 _ENDLESS = 10**9
@@ -33,6 +34,8 @@ class Length:
         return self.scale * base + self.offset
 
     def _scaled(self, scale: int, offset: int) -> "Size":
+        if (scale, offset) == (self.scale, self.offset):
+            return self
         return Length(scale, offset, self.base) if scale else offset
 
     def __add__(self, other: "Size") -> "Size":
@@ -108,6 +111,9 @@ class Timeline:
         self._known: dict[Node, Size] = {}
         # The number of steps that the file is written for, if --input-shape has freed it.
         self.declared: int | None = None
+        # For each reshape that changed the rate, what it reshaped.
+        self.origins: dict[Node, Node] = {}
+        self._paces: dict[Length, Node] = {}
 
     def shape(self, node: Node) -> list[Size]:
         return [self.length(node) if length is None else length for length in node.shape]
@@ -120,7 +126,16 @@ class Timeline:
         for later in reversed(chain):
             length = self._known[later] = _after(later, length)
         assert isinstance(length, Length)
+        self._paces.setdefault(length, node)
         return Length(length.scale, length.offset, length.base, node)
+
+    def counting(self, build: Builder, start: int, limit: Size, step: int) -> Node:
+        """As a range, which must be as long as a stream whose length was asked for."""
+        count = (limit - start + (step - 1)) // step
+        if not isinstance(count, Length) or count not in self._paces:
+            raise uses_length()
+        ones = build.convert(build.ones_in_step(self._paces[count], (None,)), DType.I64)
+        return build.add(build.multiply(build.apply(ops.CumSum(0), ones), step), start - step)
 
 
 def _after(node: Node, length: Size) -> Size:
@@ -128,7 +143,7 @@ def _after(node: Node, length: Size) -> Size:
         case Sliding():
             return (length + (rule.before + rule.after - rule.span)) // rule.stride + 1
         case Split():
-            return length * rule.factor
+            return length * rule.factor + (rule.tail - rule.skip)
     return length
 
 
@@ -140,6 +155,14 @@ def _freed(timeline: Timeline, x: Node, target: list[int]) -> Sequence[int | Non
 
 
 def reshaped(build: Builder, timeline: Timeline, x: Node, target: Sequence[Size]) -> Node:
+    """A reshape that undoes a change of rate starts from what was there before."""
+    y = _reshaped(build, timeline, x := timeline.origins.get(x, x), target)
+    if x.timed and step_size(y.shape) != step_size(x.shape):
+        timeline.origins[y] = x
+    return y
+
+
+def _reshaped(build: Builder, timeline: Timeline, x: Node, target: Sequence[Size]) -> Node:
     """In a valid model, the other lengths decide the one that varies."""
     varying = [size for size in target if isinstance(size, Length)]
     lengths = [size for size in target if isinstance(size, int) and size != -1]
@@ -165,6 +188,26 @@ def bound(position: Size, length: Size) -> int | None:
     if isinstance(length, int) or isinstance(from_end := position - length, Length):
         raise uses_length()
     return from_end if from_end < 0 else None
+
+
+def sliced(
+    build: Builder, timeline: Timeline, x: Node, axis: int, start: Size, stop: Size, step: int
+) -> Node:
+    """A stream may also be cut off at the length of another."""
+    length = timeline.shape(x)[axis]
+    if (
+        isinstance(stop, Length)
+        and stop.of
+        and isinstance(length, Length)
+        and stop.base != length.base
+    ):
+        x, length = truncate(build, x, stop.of), stop
+    first, last = (bound(position, length) for position in (start, stop))
+    if isinstance(length, int) and first is not None:
+        first = max(first, -length)  # where Python would leave nothing to step back from
+    if first is None and step > 0:
+        raise LayerError("its result is empty")
+    return build.slice(x, axis, slice(first, last, step))
 
 
 def stretched(build: Builder, x: Node, sizes: Sequence[Size]) -> Node:

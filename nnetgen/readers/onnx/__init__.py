@@ -11,6 +11,7 @@ from nnetgen.errors import LayerError, ModelError, NnetgenError, Problem
 from nnetgen.ir import Builder, Node, Port, Shape
 from nnetgen.ir.shapes import step_shape
 from nnetgen.model import Model, Source
+from nnetgen.nn.complex_numbers import Complex
 from nnetgen.options import ReadOptions
 from nnetgen.passes import Settings
 from nnetgen.passes.constants import fold_constants
@@ -97,10 +98,12 @@ def constant_input(
     return np.resize(ports.constant_values(name, dtype, options), shape)
 
 
-def _as_node(name: str, value: Value) -> Node:
+def _as_node(name: str, value: Value | Complex) -> Node:
     if isinstance(value, Sizes):
         raise uses_length()
     if isinstance(value, Node):
         return value
+    if isinstance(value, Complex):
+        raise LayerError("it is complex", "Give its real and imaginary parts, or its magnitude.")
     usable_type(onnx.helper.np_dtype_to_tensor_dtype(value.dtype))
     return Builder(name).constant(value)

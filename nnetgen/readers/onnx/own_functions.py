@@ -6,12 +6,16 @@ domain, so that they reach `nn/` whole.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
+
+import onnx
 
 from nnetgen.errors import LayerError
 from nnetgen.ir import Builder, Node, ops
 from nnetgen.ir.evaluator import values_of
 from nnetgen.nn import elementwise
+from nnetgen.nn.complex_numbers import Complex
+from nnetgen.readers.common import complex_values, frameworks
 from nnetgen.readers.common.lengths import (
     Sizes,
     Value,
@@ -19,6 +23,7 @@ from nnetgen.readers.common.lengths import (
     uses_length,
     whole_numbers,
 )
+from nnetgen.readers.onnx import own_signal
 from nnetgen.readers.onnx.values import dtype_of
 
 DOMAIN = "nnetgen"
@@ -42,9 +47,25 @@ _FUNCTIONS_OF_TWO: dict[str, Callable[..., Node]] = {
 FUNCTIONS = {name: partial(_unary, name) for name in _UNARY.split()} | _FUNCTIONS_OF_TWO
 
 
-def apply(layer: str, name: str, inputs: Sequence[Value | None]) -> Value:
+NAMES = frozenset({*FUNCTIONS, *own_signal.FUNCTIONS, *complex_values.FUNCTIONS})
+
+
+def apply(layer: str, proto: onnx.NodeProto, inputs: Sequence[Any]) -> Value | Complex:
+    build, name = Builder(layer), proto.op_type
+    if name in FUNCTIONS:
+        return _elementwise(build, name, inputs)
+    if any(isinstance(x, Sizes) for x in inputs):
+        raise uses_length()
+    settings = {item.name: onnx.helper.get_attribute_value(item) for item in proto.attribute}
+    with frameworks.blaming_the_layer():
+        if name in complex_values.FUNCTIONS:
+            return complex_values.apply(build, name, inputs)
+        return own_signal.FUNCTIONS[name](build, *map(build.constant, inputs), **settings)
+
+
+def _elementwise(build: Builder, name: str, inputs: Sequence[Value | None]) -> Value:
     """Any further input only shows an exporter the type and the shape of the result."""
-    build, count = Builder(layer), 1 + (name in _FUNCTIONS_OF_TWO)
+    count = 1 + (name in _FUNCTIONS_OF_TWO)
     operands = [x for x in inputs[:count] if x is not None]
     if len(operands) < count:
         raise LayerError(f"it takes {count} inputs")

@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -9,8 +10,9 @@ from onnx import helper, numpy_helper
 
 from nnetgen import limits
 from nnetgen.errors import LayerError, NnetgenError, Problem
-from nnetgen.ir import DType, Node
-from nnetgen.readers.common import frameworks
+from nnetgen.ir import Builder, DType, Node
+from nnetgen.nn.complex_numbers import Complex
+from nnetgen.readers.common import complex_values, frameworks
 from nnetgen.readers.common.lengths import Sizes, Timeline, Value, uses_length
 from nnetgen.readers.onnx import folding, operators, own_functions
 from nnetgen.readers.onnx.call import FIX_THE_INPUT, NodeCall
@@ -26,6 +28,20 @@ _REFUSED = dict.fromkeys(("Loop", "Scan"), LOOPS)
 
 # None stands for a value that a problem, already reported, is in the way of.
 Scope = ChainMap[str, Value | None]
+
+
+_PART_BY_PART = (
+    "Concat Expand Gather Identity Pad ReduceMean ReduceSum Reshape Slice Split "
+    "Squeeze Tile Transpose Unsqueeze Where"
+).split()
+
+
+def _is_complex(proto: onnx.NodeProto, inputs: Sequence[object]) -> bool:
+    types = onnx.TensorProto.COMPLEX64, onnx.TensorProto.COMPLEX128
+    casts = proto.op_type == "Cast" and any(
+        x.name == "to" and x.i in types for x in proto.attribute
+    )
+    return casts or any(map(complex_values.is_complex, inputs))
 
 
 class Reading:
@@ -104,6 +120,29 @@ class Reading:
             return None
         if proto.domain == own_functions.DOMAIN:
             return [self._own_function(proto, inputs)]
+        if any(isinstance(x, Node | Complex) for x in inputs) and _is_complex(proto, inputs):
+            return self._complex(proto, inputs, scope, read)
+        return self._standard(proto, inputs, scope, read)
+
+    def _complex(
+        self, proto: onnx.NodeProto, inputs: list[Any], scope: Scope, read: set[str]
+    ) -> Sequence[Any]:
+        """Only tf2onnx leaves complex tensors in a graph."""
+        build, kind = Builder(layer_name(proto)), proto.op_type
+        if kind == "Shape":
+            return self._standard(proto, [inputs[0].real], scope, read)
+        if kind in complex_values.FUNCTIONS:
+            is_real = kind == "Cast" and not _is_complex(proto, [])
+            return [complex_values.apply(build, "Real" if is_real else kind, inputs)]
+        if kind not in _PART_BY_PART:
+            raise LayerError("nnetgen does not support this operator on complex values")
+        return complex_values.part_by_part(
+            build, inputs, lambda parts: self._standard(proto, parts, scope, read)
+        )
+
+    def _standard(
+        self, proto: onnx.NodeProto, inputs: Sequence[Value | None], scope: Scope, read: set[str]
+    ) -> Sequence[Value | None]:
         settings = self.timeline, self._released_form
         call = NodeCall(layer_name(proto), proto, self._opset, inputs, *settings)
         if proto.op_type == "If":
@@ -112,14 +151,18 @@ class Reading:
         if (folded := folding.fold(call, types)) is not None:
             return [self._counted(value) for value in folded]
         if proto.op_type in folding.ONLY_CONSTANT:
+            if proto.op_type == "Range" and isinstance(limit := inputs[1], Sizes):
+                (start,), (step,) = call.integers(0), call.integers(2)
+                counts = self.timeline.counting(call.build, start, limit.values.item(), step)
+                return [call.build.convert(counts, DType.of(limit.dtype), lossless=True)]
             if not any(isinstance(value, Node) for value in inputs):
                 raise uses_length()
             raise LayerError("nnetgen supports this operator only on constants")
         return self._visit(call, types, read)
 
-    def _own_function(self, proto: onnx.NodeProto, inputs: Sequence[Value | None]) -> Value:
+    def _own_function(self, proto: onnx.NodeProto, inputs: Sequence[Value | None]) -> Any:
         layer = layer_name(proto)
-        if isinstance(result := own_functions.apply(layer, proto.op_type, inputs), Node):
+        if isinstance(result := own_functions.apply(layer, proto, inputs), Node):
             self.layers.setdefault(layer, result)
             self.layer_kinds[layer] = proto.op_type
         return result
@@ -127,7 +170,7 @@ class Reading:
     def _check(self, proto: onnx.NodeProto) -> None:
         """What can be told with no input at hand."""
         kind = proto.op_type
-        if proto.domain == own_functions.DOMAIN and kind in own_functions.FUNCTIONS:
+        if proto.domain == own_functions.DOMAIN and kind in own_functions.NAMES:
             return
         if kind in _REFUSED:
             raise LayerError(*_REFUSED[kind])

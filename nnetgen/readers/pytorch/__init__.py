@@ -31,6 +31,7 @@ def read_model(path: Path, options: ReadOptions) -> Model:
         outputs = _output_names(run, inputs)
     source = Source(path, options, "PyTorch", restored.description, restored.files)
     shapes = {item.name: item.shape for item in inputs}
+    streams = any(None in shape for shape in shapes.values())
     # After a cut, an input that is no longer needed has no shape to give.
     rest = replace(options, input_shapes={} if options.inputs or options.outputs else shapes)
 
@@ -48,12 +49,12 @@ def read_model(path: Path, options: ReadOptions) -> Model:
         with frameworks.quiet():
             if changes_through_views(restored.module, inputs):
                 return None
-        with rewritten(restored.module):
+        with rewritten(restored.module, streams):
             traced = exporting.trace(restored.module, inputs, outputs)
         return traced and checked_export(converted(traced), run)
 
     def by_proving() -> Model:
-        with rewritten(restored.module):
+        with rewritten(restored.module, streams):
             exported, lengths = exporting.prove(restored, inputs, outputs)
         return checked_export(converted(exported), run, lengths=lengths)
 

@@ -14,7 +14,7 @@ Replacement = Callable[..., Tensor | None]
 REPLACEMENTS: dict[str, Replacement] = {}
 
 
-def _replaces(names: str) -> Callable[[Replacement], Replacement]:
+def replaces(names: str) -> Callable[[Replacement], Replacement]:
     def register(function: Replacement) -> Replacement:
         REPLACEMENTS.update(dict.fromkeys(names.split(), function))
         return function
@@ -76,23 +76,23 @@ REPLACEMENTS |= {
 }
 
 
-@_replaces("ndtr")
+@replaces("ndtr")
 def _ndtr(input: Tensor) -> Tensor:
     return _own("erfc", input * -math.sqrt(0.5)) * 0.5
 
 
-@_replaces("logaddexp2")
+@replaces("logaddexp2")
 def _logaddexp2(input: Tensor, other: Tensor) -> Tensor:
     return _own("logaddexp", input * math.log(2), other * math.log(2)) / math.log(2)
 
 
-@_replaces("xlog1py")
+@replaces("xlog1py")
 def _xlog1py(input: Any, other: Any) -> Tensor:
     x, y = map(_real, _promoted(input, other))
     return torch.where(x == 0, x, x * _own("log1p", y))
 
 
-@_replaces("div divide")
+@replaces("div divide")
 def _divide(input: Any, other: Any, rounding_mode: str | None = None) -> Tensor | None:
     if rounding_mode is None:
         return None
@@ -110,13 +110,13 @@ def _power_of_two(exponent: Any) -> Any:
     return 2 ** min(exponent, 62)
 
 
-@_replaces("bitwise_right_shift")
+@replaces("bitwise_right_shift")
 def _shift_right(input: Any, other: Any) -> Tensor:
     x, _ = _promoted(input, other)
     return _of_two("floor_divide", x.long(), _power_of_two(other)).to(x.dtype)
 
 
-@_replaces("bitwise_left_shift")
+@replaces("bitwise_left_shift")
 def _shift_left(input: Any, other: Any) -> Tensor:
     x, _ = _promoted(input, other)
     return (x.long() * _power_of_two(other)).to(x.dtype)
@@ -130,17 +130,17 @@ def _count(x: Tensor, dim: Any = None, keepdim: bool = False, **spelled: Any) ->
     )
 
 
-@_replaces("any")
+@replaces("any")
 def _any(input: Tensor, *axes: Any, **keywords: Any) -> Tensor | None:
     return None if input.dtype is torch.bool else _count(input != 0, *axes, **keywords) > 0
 
 
-@_replaces("all")
+@replaces("all")
 def _all(input: Tensor, *axes: Any, **keywords: Any) -> Tensor | None:
     return None if input.dtype is torch.bool else _count(input == 0, *axes, **keywords) == 0
 
 
-@_replaces("cosine_similarity")
+@replaces("cosine_similarity")
 def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     # Each has its own floor, where the exporter gives one to their product.
     x, y = (
@@ -150,7 +150,7 @@ def _cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) 
     return (x * y).sum(dim)
 
 
-@_replaces("embedding")
+@replaces("embedding")
 def _embedding(input: Tensor, weight: Tensor, *unused: Any, **keywords: Any) -> Tensor | None:
     """PyTorch shortens each row that is longer than max_norm as it looks the row up."""
     if (longest := keywords.get("max_norm")) is None:
@@ -160,7 +160,7 @@ def _embedding(input: Tensor, weight: Tensor, *unused: Any, **keywords: Any) -> 
     return torch.where(length > longest, rows * (longest / (length + 1e-7)), rows)
 
 
-@_replaces("index_put")
+@replaces("index_put")
 def _index_put(
     input: Tensor, indices: Any, values: Tensor, accumulate: bool = False
 ) -> Tensor | None:
@@ -171,13 +171,13 @@ def _index_put(
     return flat.scatter_add(0, places.flatten(), values.expand_as(places).flatten()).view_as(input)
 
 
-@_replaces("index_add")
+@replaces("index_add")
 def _index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
     shape = [-1 if axis == dim % input.ndim else 1 for axis in range(input.ndim)]
     return input.scatter_add(dim, index.view(shape).expand_as(source), source * alpha)
 
 
-@_replaces("clamp clip")
+@replaces("clamp clip")
 def _clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor | None:
     """A bound that is learned stays a weight, and so out of a weights file's fingerprint."""
     is_learned = any(isinstance(x, Tensor) and x.is_floating_point() for x in (min, max))
@@ -187,7 +187,7 @@ def _clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor | None:
     return x if max is None else torch.minimum(*_promoted(x, max))
 
 
-@_replaces("softplus")
+@replaces("softplus")
 def _softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor | None:
     """The exporters ignore the threshold. At the usual one, float32 cannot tell."""
     if threshold >= 20:
@@ -195,7 +195,7 @@ def _softplus(input: Tensor, beta: float = 1, threshold: float = 20) -> Tensor |
     return torch.where(input * beta > threshold, input, torch.nn.functional.softplus(input, beta))
 
 
-@_replaces("isclose")
+@replaces("isclose")
 def _isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
@@ -204,29 +204,29 @@ def _isclose(
     return close | (input.isnan() & other.isnan()) if equal_nan else close
 
 
-@_replaces("signbit")
+@replaces("signbit")
 def _signbit(input: Tensor) -> Tensor:
     return (input < 0) | (1 / input < 0)
 
 
-@_replaces("copysign")
+@replaces("copysign")
 def _copysign(input: Any, other: Any) -> Tensor:
     x, y = map(_real, _promoted(input, other))
     return torch.where(_signbit(y), -x.abs(), x.abs())
 
 
-@_replaces("add")
+@replaces("add")
 def _add(input: Any, other: Any, *unused: Any, **keywords: Any) -> Tensor | None:
     are_bools = torch.result_type(input, other) is torch.bool and not keywords
     return torch.logical_or(*_promoted(input, other)) if are_bools else None
 
 
-@_replaces("bfloat16")
+@replaces("bfloat16")
 def _to_bfloat16(input: Tensor) -> Tensor:
     return _own("round_to_bfloat16", input.float())
 
 
-@_replaces("to type")
+@replaces("to type")
 def _to(input: Tensor, *settings: Any, **keywords: Any) -> Tensor | None:
     is_bfloat16 = any(x is torch.bfloat16 for x in (*settings, *keywords.values()))
     return _to_bfloat16(input) if is_bfloat16 else None

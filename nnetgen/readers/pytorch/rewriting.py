@@ -17,7 +17,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
+from nnetgen.readers.pytorch import complex_tensors
+from nnetgen.readers.pytorch.complex_tensors import Pair, is_complex
 from nnetgen.readers.pytorch.replacements import REPLACEMENTS
+from nnetgen.readers.pytorch.signal import FOR_STREAMS, SIGNAL
 
 # Python's operators, by the function that each calls.
 _OPERATORS = {
@@ -38,17 +41,18 @@ def name_of(function: Any) -> str:
 
 
 def tensors_in(*items: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(items) if isinstance(leaf, Tensor)]
+    parts = [(x.real, x.imag) if isinstance(x, Pair) else x for x in tree_leaves(items)]
+    return [leaf for leaf in tree_leaves(parts) if isinstance(leaf, Tensor)]
 
 
 @contextmanager
-def rewritten(module: torch.nn.Module) -> Iterator[None]:
+def rewritten(module: torch.nn.Module, streams: bool) -> Iterator[None]:
     """The module keeps its class and its children, from which the exporters name the nodes."""
     own, forward = vars(module).get("forward"), module.forward
 
     @functools.wraps(forward)
     def wrapper(*inputs: Any, **keywords: Any) -> Any:
-        with _Rewriting(tensors_in(inputs, keywords)):
+        with _Rewriting(tensors_in(inputs, keywords), streams):
             return forward(*inputs, **keywords)
 
     vars(module)["forward"] = wrapper
@@ -60,7 +64,8 @@ def rewritten(module: torch.nn.Module) -> Iterator[None]:
 
 
 class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, inputs: list[Tensor]) -> None:
+    def __init__(self, inputs: list[Tensor], streams: bool) -> None:
+        self._signal = SIGNAL | (FOR_STREAMS if streams else {})
         self._from_inputs = WeakIdKeyDictionary()
         self._from_inputs.update((x, True) for x in inputs)
 
@@ -72,6 +77,10 @@ class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
         if name == "data" and args[0] in self._from_inputs:
             # An exporter loses track of what goes through `data`.
             result = args[0].copy_(args[1]) if args[1:] else args[0].detach()
+        elif name in self._signal and (result := self._signal[name](*args, **keywords)) is not None:
+            pass
+        elif (computed or Pair in types) and any(map(is_complex, tree_leaves((args, keywords)))):
+            result = complex_tensors.call(name, args, keywords, func)
         elif are_sizes or (result := _replaced(name, args, keywords)) is None:
             with warnings.catch_warnings():
                 # The tracer's doubts count only in the user's code, which this call would hide.

@@ -8,6 +8,7 @@ from tf2onnx import tf_loader, tfonnx
 from nnetgen.readers.common import frameworks
 from nnetgen.readers.onnx.reading import CUT, LOOPS
 from nnetgen.readers.tensorflow.cutting import GraphCut
+from nnetgen.readers.tensorflow.framing import with_framing_found
 from nnetgen.readers.tensorflow.handlers import handlers
 from nnetgen.readers.tensorflow.nodes import every_op, imported
 
@@ -22,8 +23,9 @@ def export_graph(path: Path, cut: GraphCut, released_form: bool) -> Any:
     way_out = f"It has a while loop. {LOOPS[1]}" if loops else CUT
     way_out = " ".join(cut.warnings) or way_out
     with frameworks.working(f"tf2onnx cannot convert {path}", way_out):
-        with imported(cut.graph).as_default():
-            graph = imported(tf_loader.tf_optimize(inputs, outputs, cut.graph))
+        found = cut.graph if released_form else with_framing_found(cut.graph, inputs + outputs)
+        with imported(found).as_default():
+            graph = imported(tf_loader.tf_optimize(inputs, outputs, found))
         with graph.as_default():
             # An op that tf2onnx does not know stays in the graph, and the ONNX reader names it.
             converted = tfonnx.process_tf_graph(

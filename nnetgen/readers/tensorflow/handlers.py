@@ -1,5 +1,6 @@
 """Replaces the translations that tf2onnx 1.17 gets wrong. Each turns `node` into ONNX in place."""
 
+import json
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from nnetgen.readers.onnx.own_functions import DOMAIN
+from nnetgen.readers.tensorflow.framing import PLACEHOLDER
 
 
 def _cast(graph: Any, tensor: str, to: int) -> str:
@@ -51,6 +53,13 @@ def _random_uniform(graph: Any, node: Any, *unused: Any) -> None:
 def _own(name: str, graph: Any, node: Any, *unused: Any) -> None:
     node.type, node.domain = name, DOMAIN
     node.attr.clear()
+
+
+def _framing(graph: Any, node: Any, *unused: Any) -> None:
+    settings = json.loads(node.get_attr_value("token"))
+    _own(settings.pop("function"), graph, node)
+    for name, value in settings.items():
+        node.set_attr(name, value)
 
 
 def _node(graph: Any, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -132,6 +141,11 @@ _RELEASED: dict[str, Any] = {
 }
 _HANDLERS = _RELEASED | {
     **{kind: partial(_own, kind.lower()) for kind in ("Atan2", "Erfc", "Expm1", "Log1p")},
+    **{
+        kind: partial(_own, kind)
+        for kind in "Angle Complex ComplexAbs Conj FFT IFFT IRFFT Imag RFFT Real".split()
+    },
+    PLACEHOLDER: _framing,
     "DivNoNan": _divide_no_nan,
     "FloorDiv": _floor_divide,
     "FloorMod": partial(_own, "modulo"),

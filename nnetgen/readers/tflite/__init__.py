@@ -120,6 +120,8 @@ def _receive(
 def _delivered(reading: Reading, tensor: Tensor) -> list[Node]:
     """An output in the file's own type, or nothing if an operator before it was refused."""
     build, y = Builder(tensor.name), reading.value(tensor)
+    if tensor.is_complex:
+        raise LayerError("it is complex", "Give its real and imaginary parts, or its magnitude.")
     if isinstance(y, Sizes):
         raise uses_length()
     if isinstance(y, np.ndarray):

@@ -54,6 +54,10 @@ class Tensor:
         )
 
     @property
+    def is_complex(self) -> bool:
+        return self.type_name.startswith("complex")
+
+    @property
     def is_unsigned(self) -> bool:
         """nnetgen holds such a tensor as int8, with a zero point that is 128 lower."""
         return self.is_quantized and self.type_name == "uint8"
@@ -81,6 +85,8 @@ class Tensor:
     def values(self) -> Array:
         """Those of a constant, in `dtype`."""
         assert self.content is not None
+        if self.is_complex:
+            return self.content.view(np.dtype(self.type_name).newbyteorder("<")).reshape(self.shape)
         dtype, size = self.dtype, math.prod(self.shape)
         if self.is_sparse:
             raise LayerError(f"{self.name} is stored sparse. Convert it without that optimisation")

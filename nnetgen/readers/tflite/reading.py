@@ -12,7 +12,7 @@ from nnetgen.ir import Builder, Node, ops
 from nnetgen.nn.quantized.activations import NoIntegerForm
 from nnetgen.readers.common import frameworks
 from nnetgen.readers.common.lengths import Value
-from nnetgen.readers.tflite import folding, operators, variables
+from nnetgen.readers.tflite import complex_tensors, folding, operators, variables
 from nnetgen.readers.tflite.call import IN_INTEGERS, VISITORS, Call, Context, dequantized
 from nnetgen.readers.tflite.flatbuffer import Operator, Subgraph, Tensor
 
@@ -91,7 +91,8 @@ class Reading:
             return ()
         if kind == "WHILE":
             raise LayerError("nnetgen does not read loops", _LOOPS)
-        if kind not in VISITORS and kind not in variables.OPERATORS:
+        is_complex = complex_tensors.takes(operator)
+        if kind not in VISITORS and kind not in variables.OPERATORS and not is_complex:
             raise LayerError(UNSUPPORTED)
         values = [self.value(tensor) if tensor else None for tensor in operator.inputs]
         given = {x: value for x, value in zip(operator.inputs, values, strict=True) if x}
@@ -103,7 +104,7 @@ class Reading:
         if kind in variables.OPERATORS:
             results: Sequence[Value | None] = [self._variables.visit(call, initializing)]
         else:
-            results = self._computed(call)
+            results = complex_tensors.visit(call) if is_complex else self._computed(call)
         results = [
             _as_declared(call.build, y, x) for y, x in zip(results, operator.outputs, strict=False)
         ]

@@ -17,6 +17,7 @@ from nnetgen.readers.keras.visitors import (  # noqa: F401
     pooling,
     recurrent,
     reshaping,
+    signal,
     weighted,
     wrappers,
 )

@@ -11,6 +11,7 @@ from nnetgen.readers.onnx.operators import (
     reductions,
     resize,
     shapes,
+    signal,
     windows,
 )
 
@@ -29,5 +30,6 @@ __all__ = [
     "reductions",
     "resize",
     "shapes",
+    "signal",
     "windows",
 ]

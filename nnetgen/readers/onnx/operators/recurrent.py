@@ -101,7 +101,8 @@ def _initial(
     ]
     if not given:
         return []
-    zeros = build.broadcast_to(build.constant(0.0), (x.shape[0], layer.units))
+    is_partial = len(given) < len(indices)
+    zeros = build.broadcast_to(build.constant(0.0), (x.shape[0] if is_partial else 1, layer.units))
     return [
         build.index(build.move_axis(call.tensor(i), batch_axis, 1), [direction])
         if i in given

@@ -5,12 +5,11 @@ from itertools import accumulate
 import numpy as np
 from onnx import numpy_helper
 
-from nnetgen.errors import LayerError
 from nnetgen.ir import Node
 from nnetgen.ir.builder import normalized_axis
 from nnetgen.ir.shapes import fixed, step_size
 from nnetgen.nn.reshape import move_blocks
-from nnetgen.readers.common.lengths import bound, joined, reshaped, stretched, tiled
+from nnetgen.readers.common.lengths import joined, reshaped, sliced, stretched, tiled
 from nnetgen.readers.onnx.call import NodeCall, visits
 
 
@@ -72,13 +71,7 @@ def slice_(call: NodeCall) -> Node:
     x, starts, ends = call.x, call.sizes(1), call.sizes(2)
     axes, steps = call.integers(3) or range(len(starts)), call.integers(4) or [1] * len(starts)
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        length = call.timeline.shape(x)[axis]
-        first, last = (bound(position, length) for position in (start, end))
-        if isinstance(length, int) and first is not None:
-            first = max(first, -length)  # where Python would leave nothing to step back from
-        if first is None and step > 0:
-            raise LayerError("its result is empty")
-        x = call.build.slice(x, axis, slice(first, last, step))
+        x = sliced(call.build, call.timeline, x, axis, start, end, step)
     return x
 
 

@@ -4,11 +4,25 @@ import numpy as np
 import tflite
 
 from nnetgen.errors import LayerError
-from nnetgen.ir import Node
+from nnetgen.ir import Array, Node, Window
 from nnetgen.ir.builder import normalized_axis
 from nnetgen.ir.shapes import fixed, step_size
-from nnetgen.nn import indexing
+from nnetgen.nn import indexing, signal
 from nnetgen.readers.tflite.call import Call, dequantized, visits
+
+
+def _as_frames(indices: Array, length: int) -> Window | None:
+    """tf.signal.frame is a gather of runs that start evenly apart."""
+    if (
+        indices.ndim != 2
+        or len(indices) < 2
+        or not indices.size
+        or not 0 < indices[1, 0] <= indices.max() < length
+    ):
+        return None
+    (count, size), hop = indices.shape, int(indices[1, 0])
+    is_even = np.array_equal(indices, hop * np.arange(count)[:, None] + np.arange(size))
+    return Window(size, hop, after=int(indices.max()) + 1 - length) if is_even else None
 
 
 @visits("GATHER EMBEDDING_LOOKUP")
@@ -23,6 +37,8 @@ def gather(call: Call) -> Node:
         x = call.plain(table)
     axis = 0 if is_lookup else normalized_axis(call.option("Axis"), x.rank)
     if call.is_constant(indices):
+        if window := _as_frames(call.constant(indices), x.shape[axis] or 0):
+            return signal.frame(build, x, axis, window)
         return indexing.take(build, x, axis, call.constant(indices))
     return indexing.gather(build, x, axis, call.node(indices))
 
