@@ -5,39 +5,15 @@
 #ifndef NNET_FFT_H
 #define NNET_FFT_H
 
+#include "nnet_copy.h"
+
+#ifndef NNET_VFMS /* c - a * b */
+#define NNET_VFMS(c, a, b) nnet_vsub(c, nnet_vmul(a, b))
+#endif
+
 typedef struct {
   nnet_vec re, im;
 } nnet_complex;
-
-/* Up to n floats that lie `step` apart. */
-NNET_INLINE nnet_vec nnet_vload_strided(const float *p, int step, int n) {
-  float lanes[NNET_LANES];
-  if (step == 1) return nnet_vload_some(p, n);
-#ifdef NNET_GATHERS
-  if (n >= NNET_LANES) return nnet_vgather(p, step);
-#endif
-  NNET_UNROLL
-  for (int i = 0; i < NNET_LANES; i++) lanes[i] = !i || i < n ? p[i * step] : 0.0f;
-  return nnet_vload(lanes);
-}
-
-NNET_INLINE void nnet_vstore_strided(float *p, int step, nnet_vec v, int n) {
-  float lanes[NNET_LANES];
-  if (step == 1) {
-    nnet_vstore_some(p, v, n);
-    return;
-  }
-#ifdef NNET_GATHERS
-  if (n >= NNET_LANES) {
-    nnet_vscatter(p, step, v);
-    return;
-  }
-#endif
-  nnet_vstore(lanes, v);
-  NNET_UNROLL
-  for (int i = 0; i < NNET_LANES; i++)
-    if (!i || i < n) p[i * step] = lanes[i];
-}
 
 NNET_INLINE nnet_complex nnet_pair(nnet_vec re, nnet_vec im) {
   nnet_complex z;
@@ -54,7 +30,7 @@ NNET_INLINE nnet_complex nnet_csub(nnet_complex a, nnet_complex b) {
 }
 
 NNET_INLINE nnet_complex nnet_cmul(nnet_complex a, nnet_complex b) {
-  return nnet_pair(nnet_vsub(nnet_vmul(a.re, b.re), nnet_vmul(a.im, b.im)),
+  return nnet_pair(NNET_VFMS(nnet_vmul(a.re, b.re), a.im, b.im),
                    nnet_vfma(a.re, b.im, nnet_vmul(a.im, b.re)));
 }
 
@@ -175,14 +151,16 @@ NNET_INLINE void nnet_mix_bins(float *out_re, float *out_im, const float *real, 
   const int pairs = n / 2;
   for (int i = 0; i < pairs; i += NNET_LANES) {
     const int some = NNET_LEFT(pairs), low = i + 1, high = n - low;
+    /* In this order, Helium's eight registers suffice. */
     const nnet_vec ar = nnet_vload_some(real + low, some),
                    br = nnet_vload_strided(real + high, -1, some);
-    const nnet_vec ai = nnet_vload_some(imag + low, some),
-                   bi = nnet_vload_strided(imag + high, -1, some);
-    const nnet_complex w =
-        nnet_pair(nnet_vload_some(twiddles + i, some), nnet_vload_some(twiddles + pairs + i, some));
-    const nnet_complex even = nnet_cscale(nnet_pair(nnet_vadd(ar, br), nnet_vsub(ai, bi)), gain);
-    const nnet_complex odd = nnet_cmul(nnet_pair(nnet_vsub(ar, br), nnet_vadd(ai, bi)), w);
+    nnet_complex even, odd;
+    even.re = NNET_TIMES(nnet_vadd(ar, br), gain), odd.re = nnet_vsub(ar, br);
+    const nnet_vec bi = nnet_vload_strided(imag + high, -1, some),
+                   ai = nnet_vload_some(imag + low, some);
+    even.im = NNET_TIMES(nnet_vsub(ai, bi), gain), odd.im = nnet_vadd(ai, bi);
+    odd = nnet_cmul(odd, nnet_pair(nnet_vload_some(twiddles + i, some),
+                                   nnet_vload_some(twiddles + pairs + i, some)));
     nnet_vstore_some(out_re + low, nnet_vadd(even.re, odd.re), some);
     nnet_vstore_some(out_im + low, nnet_vadd(even.im, odd.im), some);
     nnet_vstore_strided(out_re + high, -1, nnet_vsub(even.re, odd.re), some);

@@ -42,6 +42,7 @@ NNET_INLINE nnet_vec nnet_vless(nnet_vec a, nnet_vec b, nnet_vec yes, nnet_vec n
 #define NNET_ANY_MAX vmaxnmq_f32
 NNET_INLINE nnet_vec nnet_vmin(nnet_vec a, nnet_vec b) { return nnet_vless(a, b, a, b); }
 NNET_INLINE nnet_vec nnet_vmax(nnet_vec a, nnet_vec b) { return nnet_vless(b, a, a, b); }
+#define NNET_VFMS vfmsq_f32
 NNET_INLINE nnet_vec nnet_vround(nnet_vec a) { return vrndnq_f32(a); }
 
 /* There is no vector division. Negating b's bits gives 1 / b to 3 bits, and each of Newton's steps

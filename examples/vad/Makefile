@@ -1,15 +1,15 @@
 # make [TARGET=cortex-m4] [PRECISION=int8]        builds build/TARGET-PRECISION/detect
-# make TARGET=cortex-m0 PRECISION=integer         the same, with a network that needs no floats
+# make TARGET=cortex-m0 PRECISION=integer         the same, with generated code that needs no floats
 # make run WAV=speech.wav [TARGET=...]            runs it, under QEMU for a Cortex-M
 # make check-vad [TARGET=...]                     compares the generated C with the model
 TARGET ?= generic
 PRECISION ?= float32
 CFLAGS ?= -O2
 BUILD := build/$(TARGET)-$(PRECISION)
-SOURCES := main.c bands.c ../common/wav.c
+SOURCES := main.c ../common/wav.c
 
 ifeq ($(PRECISION),integer)
-OPTIONS := --activations int8 --calibrate calibration.npz
+OPTIONS := --activations int8 --calibrate calibration.wav
 else
 OPTIONS := --precision $(PRECISION)
 endif
@@ -36,9 +36,9 @@ endif
 
 include $(shell nnetgen --makefile | sed 's/ /\\ /g')
 
-$(call nnetgen_add_model,vad,vad.keras,$(BUILD),--target $(TARGET) $(OPTIONS))
+$(call nnetgen_add_model,vad,vad.keras,$(BUILD),--front-end features.json --target $(TARGET) $(OPTIONS))
 
-$(BUILD)/detect: $(SOURCES) bands.h ../common/wav.h $(vad_HEADER) $(vad_OBJECTS)
+$(BUILD)/detect: $(SOURCES) ../common/wav.h $(vad_HEADER) $(vad_OBJECTS)
 	$(CC) $(CFLAGS) $(LDFLAGS) -I$(BUILD) -I../common $(SOURCES) $(vad_OBJECTS) -lm -o $@
 
 .PHONY: run

@@ -1,16 +1,14 @@
 """Scores the segments that built programs print, on voices and sentences that training lacks."""
 
 import argparse
-import io
 import subprocess
-import wave
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import noises
 import numpy as np
 import speech
-from mixing import Clip, mix
+from mixing import Clip, as_wav, mix
 
 from nnetgen.ir import Array
 
@@ -33,11 +31,8 @@ def conditions(count: int) -> Iterator[tuple[str, list[Clip]]]:
 
 def detect(program: Path, clip: Clip) -> Array:
     """Whether each frame lies in a segment that the program prints."""
-    with wave.open(file := io.BytesIO(), "wb") as writer:
-        writer.setparams((1, 2, clip.rate, 0, "NONE", ""))
-        writer.writeframes(np.rint(clip.samples * 32767).astype(np.int16).tobytes())
     command = [program.absolute(), "-"]
-    output = subprocess.run(command, input=file.getvalue(), stdout=subprocess.PIPE, check=True)
+    output = subprocess.run(command, input=as_wav(clip.samples), stdout=subprocess.PIPE, check=True)
     found = np.zeros_like(clip.labels)
     for line in output.stdout.splitlines():
         start, end = (round(float(time) * speech.FRAMES_PER_SECOND) for time in line.split())
@@ -47,7 +42,7 @@ def detect(program: Path, clip: Clip) -> Array:
 
 def best_threshold(clip: Clip) -> float:
     """A baseline: the accuracy of the energy threshold that suits this very clip best."""
-    energy = (clip.samples.reshape(len(clip.labels), -1) ** 2).sum(1)
+    energy = (clip.samples.reshape(len(clip.labels), -1) ** 2.0).sum(1)
     return float(((energy > energy[:, None]) == clip.labels).mean(1).max())
 
 

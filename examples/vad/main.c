@@ -4,25 +4,18 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "bands.h"
 #include "vad.h"
 #include "wav.h"
 
-#ifdef VAD_LEVELS_SCALE /* The network is in integers, and so are its ports. */
+#ifdef VAD_SPEECH_SCALE /* The network is in integers, and so is its output. */
 typedef int8_t port_value;
 #define THRESHOLD ((int)(0.5f / VAD_SPEECH_SCALE) + VAD_SPEECH_ZERO_POINT)
-
-static port_value for_port(float level) {
-  const float steps = roundf(level / VAD_LEVELS_SCALE) + VAD_LEVELS_ZERO_POINT;
-  return (port_value)fminf(fmaxf(steps, INT8_MIN), INT8_MAX);
-}
 #else
 typedef float port_value;
 #define THRESHOLD 0.5f
-
-static port_value for_port(float level) { return level; }
 #endif
 
+enum { FRAMES_PER_SECOND = 100 };
 enum { SHORTEST_SPEECH = 10, SHORTEST_PAUSE = 20 }; /* in frames */
 
 /* The frames judged so far, and the speech that is not yet printed, if start < end. */
@@ -49,19 +42,16 @@ static void add_frame(segmenter *s, port_value speech) {
 
 static void detect(wav_reader *wav) {
   static vad_state network;
-  static band_meter meter;
-  segmenter segments = {0, 0, 0};
-  float sample, levels[VAD_LEVELS_SIZE];
-  port_value input[VAD_LEVELS_SIZE], speech;
+  segmenter segments = {1, 0, 0}; /* the first window is centred on frame 1 */
+  float sample;
+  port_value speech;
 
   vad_init(&network);
-  bands_init(&meter, (int32_t)wav->rate);
   while (wav_next(wav, &sample)) {
-    if (!bands_push(&meter, sample, levels)) continue;
-    for (int i = 0; i < VAD_LEVELS_SIZE; i++) input[i] = for_port(levels[i]);
-    if (vad_step(&network, input, &speech)) add_frame(&segments, speech);
+    const int16_t pcm = (int16_t)fminf(fmaxf(32768 * sample, INT16_MIN), INT16_MAX);
+    if (vad_step(&network, &pcm, &speech)) add_frame(&segments, speech);
   }
-  /* The convolution looks ahead, so the last VAD_DELAY frames are still inside it. */
+  /* The convolution looks ahead, so the last frames are still inside it. */
   while (vad_flush(&network, &speech)) add_frame(&segments, speech);
   end_segment(&segments);
 }
@@ -81,8 +71,8 @@ int main(int argc, char **argv) {
   wav_reader wav;
   if (!file) return refuse(path, strerror(errno));
   if (!wav_start(&wav, file)) return refuse(path, wav.error);
-  if (wav.rate < LOWEST_RATE || wav.rate > HIGHEST_RATE)
-    return refuse(path, "its sample rate is not between 8 and 384 kHz");
+  if (wav.rate != VAD_SAMPLE_RATE)
+    return refuse(path, "it needs 16000 Hz. Try: sox IN.wav -r 16000 OUT.wav");
   detect(&wav);
   return wav.error ? refuse(path, wav.error) : 0;
 }

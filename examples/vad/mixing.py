@@ -1,5 +1,7 @@
 """Clips of speech in a room with noise, and their labels."""
 
+import io
+import wave
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,23 +12,28 @@ from speech import FRAMES_PER_SECOND, Utterance
 
 from nnetgen.ir import Array
 
-RATES = (8000, 16000)
+RATE = 16_000
 
 
 @dataclass(frozen=True)
 class Clip:
-    samples: Array
-    rate: int
+    samples: Array  # in 16 bits
     labels: Array
+
+
+def as_wav(samples: Array) -> bytes:
+    with wave.open(file := io.BytesIO(), "wb") as writer:
+        writer.setparams((1, 2, RATE, 0, "NONE", ""))
+        writer.writeframes(samples.tobytes())
+    return file.getvalue()
 
 
 def mix(
     utterances: Sequence[Utterance], noise: Noise, snr_db: float, seconds: int, random: Generator
 ) -> Clip:
     """`snr_db` compares the speech, while it lasts, with the noise over the whole clip."""
-    rate = int(random.choice(RATES))
-    t = np.arange(seconds * rate) / rate
-    voice, labels = _take_turns(utterances, rate, seconds, random)
+    t = np.arange(seconds * RATE) / RATE
+    voice, labels = _take_turns(utterances, seconds, random)
     if labels.any():
         voice = _in_a_room(voice, t, random)
         voice /= _rms(voice) / np.sqrt(labels.mean())
@@ -35,13 +42,14 @@ def mix(
     loud = noise(t, random)
     background = loud / _rms(loud) + floor
     mixture = voice + background / _rms(background) * _gain(-snr_db)
-    return Clip((mixture * _gain(random.uniform(-45, -15))).clip(-1, 1), rate, labels)
+    samples = (mixture * _gain(random.uniform(-45, -15))).clip(-1, 1)
+    return Clip(np.rint(samples * 32767).astype(np.int16), labels)
 
 
 def _take_turns(
-    utterances: Sequence[Utterance], rate: int, seconds: int, random: Generator
+    utterances: Sequence[Utterance], seconds: int, random: Generator
 ) -> tuple[Array, Array]:
-    hop, frames = rate // FRAMES_PER_SECOND, seconds * FRAMES_PER_SECOND
+    hop, frames = RATE // FRAMES_PER_SECOND, seconds * FRAMES_PER_SECOND
     voice, labels = np.zeros(frames * hop), np.zeros(frames, bool)
     start = max(0, int(random.integers(-30, 250)))
     while utterances and start < frames:

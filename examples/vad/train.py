@@ -1,73 +1,46 @@
-"""Trains vad.keras, and writes calibration.npz beside it.
+"""Trains vad.keras, and writes calibration.wav beside it.
 
 It needs espeak-ng, a C compiler and the `keras` extra.
 """
 
 import argparse
-import subprocess
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import cffi
 import keras
 import noises
 import numpy as np
 import speech
-from mixing import Clip, mix
+from mixing import Clip, as_wav, mix
 
+import nnetgen
 from nnetgen.ir import Array
 
 HERE = Path(__file__).resolve().parent
 BANDS = 16
 SECONDS = 5
 BATCH = 32
-CALIBRATION_CLIPS = 12
-
-_MEASURE = "void measure(const float *samples, int count, int rate, float *levels)"
-_BODY = """{
-  band_meter meter;
-  bands_init(&meter, rate);
-  for (int i = 0; i < count; i++) levels += BANDS * bands_push(&meter, samples[i], levels);
-}"""
+CALIBRATION_CLIPS, CALIBRATION_SECONDS = 5, 2
 
 
-def band_meter() -> Callable[[Clip], Array]:
-    """bands.c itself, so that the network trains on just what the program gives it."""
-    ffi = cffi.FFI()
-    ffi.cdef(f"{_MEASURE};")
-    source = f'#include "bands.c"\n{_MEASURE} {_BODY}'
-    with TemporaryDirectory() as folder:
-        command = ["cc", "-O3", "-shared", "-fPIC", "-xc", "-", "-lm", "-o", f"{folder}/bands.so"]
-        subprocess.run(command, input=source, text=True, cwd=HERE, check=True)
-        library = ffi.dlopen(f"{folder}/bands.so")
-
-    def measure(clip: Clip) -> Array:
-        levels = np.empty((len(clip.labels), BANDS), np.float32)
-        samples = ffi.from_buffer("float[]", clip.samples.astype(np.float32))
-        library.measure(samples, len(samples), clip.rate, ffi.from_buffer("float[]", levels))
-        return levels
-
-    return measure
-
-
-def examples(count: int) -> tuple[Array, Array]:
-    """Levels and labels. One clip in eight has no speech, and one in ten almost no noise."""
-    random, measure = np.random.default_rng(0), band_meter()
+def clips(count: int, seconds: int) -> Iterator[Clip]:
+    """One in eight has no speech, and one in ten almost no noise."""
+    random = np.random.default_rng(0)
     utterances = [speech.speak(speech.TRAINING, random) for _ in range(count // 3 + 1)]
-    levels, labels = [], []
     for index in range(count):
         noise = noises.TRAINING[random.integers(len(noises.TRAINING))]
         snr_db = random.uniform(-5, 30) if index % 10 else random.uniform(30, 90)
-        clip = mix(utterances if index % 8 else [], noise, snr_db, SECONDS, random)
-        levels.append(measure(clip))
-        labels.append(clip.labels[:, None])
+        yield mix(utterances if index % 8 else [], noise, snr_db, seconds, random)
+
+
+def examples(count: int) -> tuple[Array, Array]:
+    """The front end's own C makes the features, so training sees just what the program will."""
+    front_end = nnetgen.compile(HERE / "features.json")
+    levels, labels = [], []
+    for clip in clips(count, SECONDS):
+        levels.append(front_end.run([clip.samples[None]])[0][0])
+        labels.append(clip.labels[1:-1, None])  # a window spans three frames
     return np.array(levels), np.array(labels, np.float32)
-
-
-def write_calibration(path: Path) -> None:
-    """Clips like those of training. float16 is exact enough, and halves the file."""
-    np.savez_compressed(path, levels=examples(CALIBRATION_CLIPS)[0].astype(np.float16))
 
 
 def network() -> keras.Model:
@@ -94,7 +67,8 @@ def main() -> None:
     trained = network()
     trained.set_weights(model.get_weights())
     trained.save(arguments.path)
-    write_calibration(arguments.path.with_name("calibration.npz"))
+    typical = np.concatenate([x.samples for x in clips(CALIBRATION_CLIPS, CALIBRATION_SECONDS)])
+    arguments.path.with_name("calibration.wav").write_bytes(as_wav(typical))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""TFLite Micro's integer front end. Its tables are worked out in float32, as its own are."""
+"""TFLite Micro's integer front end. Its tables are worked out with the roundings of its own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +34,8 @@ class MicroFrontend:
     enable_log: bool = True
     scale_shift: int = 6
     out_scale: float = 25.6  # what the features are divided by, as floats
+    # microWakeWord's fork works out the tables without doubles, which moves a few weights.
+    single_precision: bool = False
 
     def lower(self, build: Builder, samples: Node) -> Node:
         """From (1, samples) in int16, to (1, frames, channels) in floats."""
@@ -46,14 +47,19 @@ class MicroFrontend:
         )
         return build.multiply(build.real(y), 1 / self.out_scale)
 
+    @property
+    def _wide(self) -> Any:
+        return _F if self.single_precision else np.float64
+
     def _tables(self, size: int) -> MicroTables:
         shares = self.even_smoothing, self.odd_smoothing, self.min_signal_remaining
         even, odd, least = (int(_F(share) * (1 << NOISE_BITS)) for share in shares)
-        angles = _F(np.pi) * 2 / _F(size) * (np.arange(size, dtype=_F) + _F(0.5))
+        angles = _F(self._wide(2 * np.pi) / size) * (np.arange(size, dtype=self._wide) + 0.5)
+        window = _F(0.5 - 0.5 * np.cos(np.float64(angles)).astype(self._wide))
         fft_bits = (size - 1).bit_length()
         fraction_bits = self.smoothing_bits - (fft_bits - BAND_BITS // 2)
         tables = MicroTables(
-            _fixed(_F(0.5) - _F(0.5) * _exactly(np.cos, angles), WINDOW_BITS),
+            _fixed(window.astype(self._wide), WINDOW_BITS),
             *self._bands(1 << fft_bits),
             self.smoothing_bits,
             (even, odd),
@@ -75,7 +81,8 @@ class MicroFrontend:
 
     def _bands(self, fft_size: int) -> tuple[Array, Array]:
         def mels(hertz: Any) -> Any:
-            return _F(1127) * _log1p(np.asarray(hertz, _F) / _F(700))
+            ratio = np.asarray(_F(hertz), self._wide) / self._wide(700)
+            return _F(self._wide(1127) * (_log1p if self.single_precision else np.log1p)(ratio))
 
         low, spacing = mels(self.lower_band_limit), _F(self.sample_rate / fft_size)
         step = (mels(self.upper_band_limit) - low) / _F(self.num_channels + 1)
@@ -86,7 +93,7 @@ class MicroFrontend:
         if not 0 <= self.lower_band_limit < self.upper_band_limit or edges[-1] >= len(bins):
             raise LayerError("its bands must lie between 0 and half the sample rate")
         bands = np.arange(len(edges) - 1).repeat(np.diff(edges))
-        falling = (peaks[bands + 1] - bins[first : edges[-1]]) / np.diff(peaks)[bands]
+        falling = self._wide((peaks[bands + 1] - bins[first : edges[-1]]) / np.diff(peaks)[bands])
         return edges.astype(np.int16), _fixed(np.stack([1 - falling, falling], -1), BAND_BITS)
 
     def _gains(self, fraction_bits: int) -> Array:
@@ -94,15 +101,12 @@ class MicroFrontend:
         starts = np.r_[0, 2.0 ** np.arange(32)]
         noise = _F(np.outer([1, 1.5, 2], starts) / 2.0**fraction_bits) + _F(self.pcan_offset)
         with np.errstate(all="ignore"):
-            gains = _F(2.0**self.gain_bits) * _exactly(np.power, noise, -_F(self.pcan_strength))
+            # NumPy's own float32 power is not correctly rounded.
+            powers = _F(np.float64(noise) ** -float(_F(self.pcan_strength)))
+            gains = _F(2.0**self.gain_bits) * powers
             start, middle, end = np.minimum(gains + _F(0.5), 32767).astype(int)
         slope = 4 * (middle - start) - (end - start)
         return np.stack([start, slope, end - start - slope], -1).astype(np.int16)
-
-
-def _exactly(function: Callable[..., Any], *operands: Any) -> Any:
-    """Correctly rounded, which NumPy's own float32 functions are not."""
-    return _F(function(*map(np.float64, operands)))
 
 
 def _log1p(x: Array) -> Any:

@@ -219,7 +219,11 @@ class Lowering:
         same_steps = all(len(set(dim.strides)) == 1 for dim in self.dims([out, source]))
         if out.start == source.start and same_steps:
             return
-        with self.runs([out, source]) as ((to, origin), run):
+        dims = self.dims([out, source])
+        if len(dims) > 1 and dims[-1].strides != (1, 1) and dims[-1].count.most < 4:
+            dims[-2:] = sorted(dims[-2:], key=lambda dim: dim.count.most)  # to fill the vectors
+        run = dims.pop() if dims else Dim(ONE, (1, 1))
+        with self.each(dims, (out.start, source.start)) as (to, origin):
             out_step, in_step = run.strides
             if out.dtype is source.dtype and not out.dtype.is_float and run.strides == (1, 1):
                 self.call(kernels.COPY_BYTES, to, origin, run.count * out.dtype.numpy.itemsize)

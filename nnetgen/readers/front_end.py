@@ -54,13 +54,8 @@ class Spectral:
                 raise LayerError(f'it needs "{name}"')
         size = self.n_fft or 1 << ((self.win_length or 1) - 1).bit_length()
         length = self.win_length or size
-        hop = (
-            length // 2
-            if self.preset == "torchaudio"
-            else length // 4
-            if self.features == "spectrogram"
-            else 512
-        )
+        librosas_hop = length // 4 if self.features == "spectrogram" else 512
+        hop = length // 2 if self.preset == "torchaudio" else librosas_hop
         return replace(
             self,
             n_fft=size,
@@ -136,7 +131,7 @@ _PRESETS: dict[str, Spectral | MicroFrontend] = {
         top_db=None,
     ),
     "micro_speech": MicroFrontend(window_step=20),
-    "micro_wake_word": MicroFrontend(),
+    "micro_wake_word": MicroFrontend(single_precision=True),
 }
 # The libraries' own names for the same settings.
 _ALIASES = {

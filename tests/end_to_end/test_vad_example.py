@@ -3,7 +3,6 @@
 import importlib
 import shutil
 import sys
-import wave
 
 import boards
 import numpy as np
@@ -27,9 +26,7 @@ def project(tmp_path_factory):
     random = np.random.default_rng(0)
     utterances = [speech.speak(speech.HELD_OUT, random) for _ in range(4)]
     clip = mixing.mix(utterances, noises.hiss, 10, 10, random)
-    with wave.open(str(folder / "speech.wav"), "wb") as file:
-        file.setparams((1, 2, clip.rate, 0, "NONE", ""))
-        file.writeframes(np.int16(clip.samples * 32767).tobytes())
+    (folder / "speech.wav").write_bytes(mixing.as_wav(clip.samples))
     return folder, clip.labels
 
 
@@ -52,6 +49,14 @@ def test_it_prints_where_the_speech_is(project, settings):
     if "PRECISION=integer" in settings:
         objects = list(folder.glob("build/cortex-m0-integer/*.o"))
         assert objects and not boards.float_routines(*objects)
+
+
+def test_check_covers_the_features_too(project):
+    folder, _ = project
+    printed = shell(
+        "make", "check-vad", "vad_CHECK_OPTIONS=--input speech.wav --layers", cwd=folder
+    )
+    assert "front_end" in printed
 
 
 def test_a_file_that_is_no_whole_wav_is_refused(project):

@@ -128,12 +128,13 @@ def pcm():
 def test_the_integer_front_end_gives_tensorflows_bits(settings, described):
     given = {
         "window_size": 30,
+        "window_step": 10,
         "num_channels": 40,
         "upper_band_limit": 7500,
         "out_scale": 1,
     } | settings
     wanted = audio_microfrontend_op.audio_microfrontend(tf.constant(pcm()), **given).numpy()
-    model = nnetgen.load(described("micro_wake_word", **given))
+    model = nnetgen.load(described("micro_speech", **given))
     for actual in (nnetgen.compile(model).run([pcm()[None]]), evaluate(model.entries[""], [pcm()])):
         np.testing.assert_array_equal(actual[0][0], wanted)
 

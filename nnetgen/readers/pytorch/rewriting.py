@@ -84,7 +84,7 @@ class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
         elif are_sizes or (result := _replaced(name, args, keywords)) is None:
             with warnings.catch_warnings():
                 # The tracer's doubts count only in the user's code, which this call would hide.
-                if _is_called_by_pytorch():
+                if _is_called_by_a_library():
                     warnings.filterwarnings("ignore", module=__name__)
                 result = func(*args, **keywords)
         if computed and name not in _GIVE_SIZES:
@@ -93,13 +93,13 @@ class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
         return None if name in ("data", "__setitem__") and args[1:] else result
 
 
-def _is_called_by_pytorch() -> bool:
+def _is_called_by_a_library() -> bool:
     modules = (
         str(frame.f_globals.get("__name__"))
         for frame, _ in traceback.walk_stack(inspect.currentframe())
     )
     between = (__name__, "torch.overrides", "torch._tensor")
-    return next(name for name in modules if name not in between).startswith("torch.")
+    return next(name for name in modules if name not in between).startswith(("torch.", "einops."))
 
 
 def _is_masked_fill(x: Tensor, key: Any, value: Any) -> bool:
