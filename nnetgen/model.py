@@ -10,7 +10,9 @@ from nnetgen.ir import Array, Graph, Node, Shape
 from nnetgen.nn import Layer
 from nnetgen.options import ReadOptions
 
-Framework = Literal["Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch", "Torch7", "a front end"]
+Framework = Literal[
+    "Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch", "Torch7", "NAM", "RTNeural", "a front end"
+]
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ _READERS: dict[Framework, tuple[str, str | None]] = {
     "TFLite": ("tflite", None),
     "PyTorch": ("pytorch", "torch"),
     "Torch7": ("torch7", None),
+    "NAM": ("nam", None),
+    "RTNeural": ("rtneural", None),
     "a front end": ("front_end", None),
 }
 # The options that only some frameworks have.
@@ -32,9 +34,10 @@ _ONLY: dict[str, tuple[Framework, ...]] = {
     "epoch": ("TensorFlow", "PyTorch"),
     "best": ("TensorFlow", "PyTorch"),
     "allow_missing": ("PyTorch",),
-    "key": ("PyTorch", "Torch7", "TFLite"),
+    "key": ("PyTorch", "Torch7", "TFLite", "NAM"),
     "entry": ("Keras", "TensorFlow"),
     "inputs": ("Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch"),
+    "outputs": ("Keras", "ONNX", "TensorFlow", "TFLite", "PyTorch", "Torch7"),
 }
 
 

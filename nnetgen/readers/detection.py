@@ -29,7 +29,13 @@ SAVED_MODELS = ("saved_model.pb", "saved_model.pbtxt")
 # How zip, gzip, bzip2, xz and 7-Zip files start.
 _ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"7z\xbc\xaf")
 _C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".ino")
-_KNOWN = "Keras, ONNX, TensorFlow, TFLite, PyTorch or Torch7"
+_JSON_MEMBERS: tuple[tuple[Framework, set[str]], ...] = (
+    ("a front end", {"preset"}),
+    ("NAM", {"architecture", "config"}),
+    ("RTNeural", {"in_shape", "layers"}),
+    ("RTNeural", {"model_data"}),
+)
+_KNOWN = "Keras, ONNX, TensorFlow, TFLite, PyTorch, Torch7, NAM or RTNeural"
 
 
 def framework_of(path: Path) -> Framework:
@@ -51,16 +57,27 @@ def framework_of(path: Path) -> Framework:
     if path.suffix.lower() in _C_SOURCES:
         return "TFLite"
     if start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
-        if "preset" in files.read_json(path):
-            return "a front end"
-        raise NnetgenError(
-            f"{path} is JSON, which holds no weights. If it is an architecture, "
-            "give the weights file as the model and this one with --arch. "
-            'If it describes a front end, it needs a "preset".'
-        )
+        return _of_json(path)
     if start.startswith(_ARCHIVES):
         raise NnetgenError(f"{path} is not a model, but an archive. If it holds one, unpack it.")
     raise NnetgenError(f"{path} is not a model from {_KNOWN}.")
+
+
+def _of_json(path: Path) -> Framework:
+    members = files.read_json(path).keys()
+    for framework, marks in _JSON_MEMBERS:
+        if marks <= members:
+            return framework
+    if any(re.search(r"weight(_[ih]h_l\d+)?$", name) for name in members):
+        raise NnetgenError(
+            f"{path} holds a PyTorch state dict, and does not say how its layers connect. "
+            "Convert the PyTorch checkpoint, with --arch."
+        )
+    raise NnetgenError(
+        f"{path} is JSON, which holds no weights. If it is an architecture, "
+        "give the weights file as the model and this one with --arch. "
+        'If it describes a front end, it needs a "preset".'
+    )
 
 
 def _of_folder(folder: Path) -> Framework:
