@@ -104,7 +104,7 @@ class Network:
         sums = kernel.weights.sum(0, float).reshape(inputs, groups, -1)
         response = np.einsum("gi,igo->go", x.rest.reshape(groups, -1), sums).ravel()
         rest = response + (0 if kernel.bias is None else kernel.bias)
-        bias: Array | None = (0 if centered else rest) - (0 if x.is_centered else response)
+        bias: Array | None = rest * (not centered) - response * (not x.is_centered)
         if centered == x.is_centered and (centered or kernel.bias is None):
             bias = None
         elif not x.node.operands and kernel.bias is None:

@@ -52,7 +52,8 @@ def _read(path: Path, file: Fields, options: ReadOptions) -> Model:
         y = build.multiply(y, _factor(file.number("out_gain")))
     graph = ports.make_graph(inputs, [("output", y)], {}, layers)
     rates = (x.members.get("samplerate") for x in (file.child("metadata", True), file))
-    properties = {"sample_rate": size(x, "samplerate") for x in [*filter(is_number, rates)][:1]}
+    rate = next(filter(is_number, rates), None)
+    properties = {} if rate is None else {"sample_rate": size(rate, "samplerate")}
     source = Source(path, options, "RTNeural", "RTNeural, JSON", (path,))
     return Model(source, {"": graph}, kinds, properties=properties)
 
