@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 FIX_THE_LENGTH = "Fix the sequence length with --steps N."
+FIX_THE_INPUT = "If it comes from an input, fix that with --constant."
 
 
 def printable(text: str) -> str:

@@ -11,3 +11,6 @@ STATE_BYTES = 1 << 31
 TABLE_ROWS = 1 << 24
 BLOCK_STEPS = 4096
 FFT_SIZE = 1 << 16
+LOOP_TURNS = 1 << 20
+# For a loop whose turns differ, so that each needs code of its own.
+UNROLLED_TURNS = 256

@@ -46,6 +46,7 @@ class ReadOptions:
     epoch: int | None = None
     best: bool = False
     allow_missing: bool = False
+    trust: bool = False
     key: str | None = None
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()

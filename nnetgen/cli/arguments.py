@@ -117,15 +117,17 @@ _POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1)}
 # fmt: off
 reading = _group(
     "Reading the model",
-    ("--arch", "FILE", "The architecture of a weights-only file: Keras JSON, or file.py:callable, "
-     "which is run.", {}),
+    ("--arch", "FILE", "The model's code or architecture: file.py:callable, which builds it, "
+     "file.py, which defines its custom classes, or Keras JSON. Python files are run.", {}),
     ("--keras-version", "VERSION", "Read the file as this version of Keras meant it.", {}),
     ("--plugin plugins", "FILE.py", "Describes custom and Lambda layers. May be repeated.",
      {"multiple": True, "type": FILE}),
     ("--epoch", "N", "In a training folder, the checkpoint of this number.",
      {"type": click.IntRange(min=0)}),
     ("--best", "", "In a training folder, the checkpoint named best.", {"is_flag": True}),
-    ("--key", "A.B", "Where the network is in a PyTorch or Torch7 checkpoint.", {}),
+    ("--key", "A.B", "Which network to take from a file that holds several.", {}),
+    ("--trust", "", "Let PyTorch load a file that is code: TorchScript, .pt2 or a pickled module.",
+     {"is_flag": True}),
     ("--allow-missing", "", "Keep a PyTorch class's initial values where the checkpoint has none.",
      {"is_flag": True}),
 )

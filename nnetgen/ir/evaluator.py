@@ -280,7 +280,8 @@ def _advance(op: ops.Recurrent, matmuls: dict[str, Matmul], x: Array, state: Arr
         forget_gate = 1 - input_gate if extras.coupled else gate(forget)
         c = forget_gate * c + input_gate * activation(candidate)
         output_gate = gate(out if peepholes is None else out + peepholes[2] * c)
-        return np.concatenate([output_gate * (extras.closing or op.activation)(c), c], -1)
+        h, bound = output_gate * (extras.closing or op.activation)(c), extras.state_clip
+        return np.concatenate([h, c if bound is None else np.clip(c, -bound, bound)], -1)
     update, reset = gate(total[:, :n]), gate(total[:, n : 2 * n])
     if op.cell == "gru_reset_after":
         remembered = reset * recurrent[:, 2 * n :]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +17,18 @@ _BACKWARDS = slice(None, None, -1)
 class RecurrentResult:
     sequence: Node  # h after every step; a masked step repeats the state before it
     states: tuple[Node, ...]  # h, and an LSTM's c, after the last step
+
+
+class AnyCell(Protocol):
+    @property
+    def state_count(self) -> int: ...
+
+    @property
+    def state_shapes(self) -> list[tuple[int, ...]]: ...
+
+    def lower(
+        self, build: Builder, x: Node, initial: Sequence[Node] = (), mask: Node | None = None
+    ) -> RecurrentResult: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +52,19 @@ class Recurrent:
     def state_count(self) -> int:
         return 2 if self.cell == "lstm" else 1
 
+    @property
+    def state_shapes(self) -> list[tuple[int, ...]]:
+        return [(self.units,)] * self.state_count
+
     def lower(
         self, build: Builder, x: Node, initial: Sequence[Node] = (), mask: Node | None = None
     ) -> RecurrentResult:
         """Run over (batch, steps, inputs). Each initial state is (batch, units)."""
+        return self.lower_projected(build, build.linear(x, self.kernel, self.bias), initial, mask)
+
+    def lower_projected(
+        self, build: Builder, projected: Node, initial: Sequence[Node], mask: Node | None = None
+    ) -> RecurrentResult:
         if len(initial) not in (0, self.state_count):
             raise LayerError(f"takes {self.state_count} initial states, not {len(initial)}")
         if any(state.shape[-1:] != (self.units,) for state in initial):
@@ -57,7 +79,6 @@ class Recurrent:
             has_mask=mask is not None,
             extras=self.extras,
         )
-        projected = build.linear(x, self.kernel, self.bias)
         start = build.real(build.concat(initial, -1)) if initial else None
         sequence = build.apply(op, *filter(None, (projected, start, mask)))
         final = build.apply(ops.Result(op.state_type(projected.type)), sequence)
@@ -79,7 +100,7 @@ def reverse_steps(build: Builder, x: Node, axis: int = 1) -> Node:
 
 def run_cells(
     build: Builder,
-    cells: Sequence[Recurrent],
+    cells: Sequence[AnyCell],
     x: Node,
     initial: Sequence[Node],
     mask: Node | None,

@@ -66,7 +66,8 @@ def _read(path: Path, options: ReadOptions) -> Model:
     module, extra = _READERS[framework]
     if extra:
         frameworks.require_extra(extra, f"Reading {path}, which is from {framework},")
-    return carry_states(import_module(f"{__name__}.{module}").read_model(path, options))
+    model = import_module(f"{__name__}.{module}").read_model(path, options)
+    return carry_states(model, options.states, {})
 
 
 def _composed(path: Path, options: ReadOptions) -> Model:
@@ -79,7 +80,7 @@ def _composed(path: Path, options: ReadOptions) -> Model:
         return composition.slid(_read(path, own), marks, hop or 1)
     *earlier, last = map(Path, options.front_ends)
     length = {} if hop else {"steps": options.steps, "example_sizes": options.example_sizes}
-    front = read_model(last, ReadOptions(front_ends=earlier, **length))  # type: ignore[arg-type]
+    front = read_model(last, ReadOptions(front_ends=earlier, trust=options.trust, **length))  # type: ignore[arg-type]
     own, frames = own if hop else replace(own, steps=None), composition.frames_of(front)
     try:
         model = _read(path, own)

@@ -9,9 +9,13 @@ from nnetgen.model import Framework
 from nnetgen.readers import keras
 from nnetgen.readers.common import files
 
-# A zip with a pickle of tensors, or the magic number of the format before it.
+# The length of a header, and then the header, which is JSON.
+SAFETENSORS = re.compile(rb'.{4}\0\0\0\0\{\s*"', re.S)
+# A zip with a pickle of tensors or an exported program, or the magic number of the older format.
 _PYTORCH = re.compile(
-    rb"PK\x03\x04.{26,300}/(data\.pkl|data/|version)|\x80.(\x95.{8})?\x8a\x0a\x6c\xfc", re.S
+    rb"PK\x03\x04.{26,300}(/(data\.pkl|data/|version|models/|archive_format)|serialized_)"
+    rb"|\x80.(\x95.{8})?\x8a\x0a\x6c\xfc|" + SAFETENSORS.pattern,
+    re.S,
 )
 TEXT_GRAPH = re.compile(rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*(node|versions|library)\s*:?\s*[{<]")
 _STARTS: tuple[tuple[Framework, re.Pattern[bytes]], ...] = (

@@ -90,11 +90,11 @@ def expectation(
     if options.against == "keras" and framework != "Keras":
         raise NnetgenError(f"{model.source.path} is from {framework}: use --against source.")
     progress.info("Loading the model in %s", framework)
-    from nnetgen.verify.oracles.keras.oracle import KerasOracle
+    from nnetgen.verify.oracles.keras.live import keras_oracle
     from nnetgen.verify.oracles.source import SourceOracle
 
     core = model.core.model if model.core else model
-    oracle = (KerasOracle if framework == "Keras" else SourceOracle)(core, entry.name)
+    oracle = (keras_oracle if framework == "Keras" else SourceOracle)(core, entry.name)
     if model.core:
         if framework == "Keras" and core.only_entry()[1].updates:
             raise NnetgenError(_STATEFUL)

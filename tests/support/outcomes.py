@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nnetgen
-from nnetgen.ir import evaluate
+from nnetgen.ir import evaluate, ops
 from nnetgen.passes import Settings, optimize
 
 
@@ -29,6 +29,12 @@ def assert_c_matches_source(path, runtime, **options):
     report = nnetgen.check(nnetgen.load(path, **options), against="source")
     assert report.against.startswith(runtime)
     assert report.outputs and report.passed, report.findings
+
+
+def loops_and_cells(path, **options):
+    """What is left of a file's loops: "scan" for a loop, or the name of a fused cell."""
+    found = (node.op for node in graph_of(path, **options).nodes)
+    return [getattr(op, "cell", "scan") for op in found if isinstance(op, ops.Scan | ops.Recurrent)]
 
 
 def refusal(path, **options):

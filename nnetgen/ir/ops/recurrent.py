@@ -23,8 +23,10 @@ class CellExtras:
     peepholes: Array | None = None  # (3, units): the share of c that gates i, f and o get
     coupled: bool = False  # f is 1 - i
     closing: Activation | None = None  # turns c into h, if not the cell's activation
+    state_clip: float | None = None  # bounds c after each step
 
     def __bool__(self) -> bool:
+        """Whether the step itself differs from the usual one."""
         return self.coupled or any(x is not None for x in (self.clip, self.peepholes, self.closing))
 
 

@@ -86,6 +86,9 @@ def recurrent(lowering: Lowering, node: Node, op: ops.Recurrent, views: list[Vie
     ):
         with lowering.if_nonzero(_at(first_flag, mask, time) if op.has_mask else None):
             step(own, x)
+            if bound := op.extras.state_clip:
+                c = own + op.units
+                _apply(lowering, Activation("clip", (-bound, bound)), c, c, op.units)
         if writes_sequence:
             lowering.copy(*(View.packed(x, (op.units,)) for x in (_at(first_out, out, time), own)))
     lowering.views.update(dict.fromkeys(last_states, state))

@@ -109,8 +109,9 @@ def _in_integers(
     epilogue = Output(DType.I32, PROJECTION).epilogue(factors)
     if largest >= MOST_RECURRENT_TERM:
         epilogue = replace(epilogue, low=-MOST_RECURRENT_TERM, high=MOST_RECURRENT_TERM)
+    unclipped = replace(op.extras, state_clip=None)  # c saturates at the end of its range instead.
     return ops.IntegerRecurrent(
-        **vars(replace(op, weights=result.values, bias=result.bias)),
+        **vars(replace(op, weights=result.values, bias=result.bias, extras=unclipped)),
         quant=quant,
         epilogue=epilogue,
         gate_table=_table(

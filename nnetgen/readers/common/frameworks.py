@@ -24,7 +24,7 @@ EXTRAS = {
     "onnx": "onnx onnxruntime",
     "tensorflow": "tensorflow tf2onnx onnx ai-edge-litert",
     "tflite": "tflite-micro ai-edge-litert",
-    "torch": "torch onnx onnxscript",
+    "torch": "torch onnx onnxscript safetensors",
 }
 
 

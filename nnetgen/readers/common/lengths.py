@@ -245,3 +245,26 @@ def tiled(build: Builder, x: Node, counts: Sequence[Size]) -> Node:
         else:
             raise NeedsLength("it tiles a tensor once for each step")
     return x
+
+
+def is_less(left: Size, right: Size) -> bool:
+    """If it is so, or not so, for streams of any length."""
+    if isinstance(difference := left - right, int):
+        return difference < 0
+    if isinstance(left, int) and left < 1 and isinstance(right, Length) and right.of:
+        return True
+    if isinstance(right, int) and right <= 1 and isinstance(left, Length) and left.of:
+        return False
+    if isinstance(bound := right if isinstance(left, Length) else left, int) and bound >= _ENDLESS:
+        return bound is right
+    raise uses_length()
+
+
+def smaller(left: Size, right: Size) -> Size:
+    left, right = sorted((left, right), key=lambda size: isinstance(size, int))
+    return left if is_less(left, right) else right
+
+
+def larger(left: Size, right: Size) -> Size:
+    left, right = sorted((left, right), key=lambda size: isinstance(size, int))
+    return right if is_less(left, right) else left

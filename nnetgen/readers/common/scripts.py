@@ -21,18 +21,25 @@ def describe_failure(error: BaseException, path: Path) -> str:
 
 
 @contextmanager
-def running(path: Path, option: str) -> Iterator[None]:
-    """While code from `path` runs, it can import its neighbours, and it prints to stderr."""
+def beside(path: Path) -> Iterator[None]:
+    """Inside, the file's neighbours can be imported."""
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)
     try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except (Exception, SystemExit) as error:
-        raise NnetgenError(f"{option}: {describe_failure(error, path)}") from None
+        yield
     finally:
         if folder in sys.path:
             sys.path.remove(folder)
+
+
+@contextmanager
+def running(path: Path, option: str) -> Iterator[None]:
+    """While code from `path` runs, it can import its neighbours, and it prints to stderr."""
+    try:
+        with beside(path), redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        raise NnetgenError(f"{option}: {describe_failure(error, path)}") from None
 
 
 def callable_named(path: Path, name: str, option: str) -> Any:

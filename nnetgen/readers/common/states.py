@@ -1,5 +1,6 @@
 """--state: moves a pair of ports, by which a caller would carry state, into the state struct."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,8 @@ from nnetgen.model import Model
 from nnetgen.nn.quantized.arithmetic import Output, requantize
 
 
-def carry_states(model: Model) -> Model:
-    names = model.source.options.states
+def carry_states(model: Model, names: Mapping[str, str], initial: Mapping[str, Array]) -> Model:
+    """`names` has the input for each output. An input starts as zeros, unless it is `initial`."""
     if not names:
         return model
     entry, graph = model.only_entry()
@@ -33,7 +34,7 @@ def carry_states(model: Model) -> Model:
                 f"and {old.name} has {describe(old.node.shape)}. Both need the same fixed size."
             )
     try:
-        carried = _streamed(graph, pairs) if graph.streams else _from_call_to_call(graph, pairs)
+        carried = (_streamed if graph.streams else _from_call_to_call)(graph, pairs, initial)
     except LayerError as error:
         problem = Problem(", ".join(names), "state", error.cause, error.way_out)
         raise ModelError(str(model.source.path), [problem]) from None
@@ -59,11 +60,16 @@ def _replacing(graph: Graph, pairs: dict[Port, Port], new: dict[Node, Node]) -> 
     )
 
 
-def _from_call_to_call(graph: Graph, pairs: dict[Port, Port]) -> Graph:
-    new = {
-        old.node: Builder(old.name).state(old.node.shape, old.node.dtype, old.node.type.quant)
-        for old in pairs
-    }
+def _from_call_to_call(
+    graph: Graph, pairs: dict[Port, Port], initial: Mapping[str, Array]
+) -> Graph:
+    def state(old: Port) -> Node:
+        build, x = Builder(old.name), old.node
+        if np.any(start := initial.get(old.name, 0)):
+            return build.apply(ops.State(x.type, np.asarray(start, x.dtype.numpy)))
+        return build.state(x.shape, x.dtype, x.type.quant)
+
+    new = {old.node: state(old) for old in pairs}
     changed, updates = _replacing(graph, pairs, new), {}
     for old, result in pairs.items():
         build, value = Builder(old.name), new[result.node]
@@ -78,7 +84,7 @@ def _from_call_to_call(graph: Graph, pairs: dict[Port, Port]) -> Graph:
     return replace(changed, updates={**changed.updates, **updates})
 
 
-def _streamed(graph: Graph, pairs: dict[Port, Port]) -> Graph:
+def _streamed(graph: Graph, pairs: dict[Port, Port], initial: Mapping[str, Array]) -> Graph:
     """A stream keeps its cells' states anyway. So the pairs can go, if that is all they carry.
 
     To find out, number the elements of the inputs, and follow them through the cells.
@@ -105,8 +111,8 @@ def _streamed(graph: Graph, pairs: dict[Port, Port]) -> Graph:
         back = numbers.get(new.node, np.zeros(0))
         if new.node in sent or not np.array_equal(back.ravel(), numbers[old.node].ravel()):
             raise refusal
-    zeros = {
-        old.node: Builder(old.name).constant(np.zeros_like(numbers[old.node]), old.node.dtype)
-        for old in pairs
+    starts = {old: initial.get(old.name, np.zeros_like(numbers[old.node])) for old in pairs}
+    constants = {
+        x.node: Builder(x.name).constant(start, x.node.dtype) for x, start in starts.items()
     }
-    return _replacing(graph, pairs, zeros)
+    return _replacing(graph, pairs, constants)

@@ -1,4 +1,4 @@
-"""Reads Keras 2.0 to 3.x files with h5py and NumPy alone. docs/keras.md describes the result."""
+"""Reads Keras 1.0 to 3.x files with h5py and NumPy alone. docs/keras.md describes the result."""
 
 from pathlib import Path
 

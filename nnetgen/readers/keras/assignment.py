@@ -71,6 +71,7 @@ class Assignment:
     # .keras and .weights.h5
 
     def _from_tree(self, spec: Spec, tree: TreeStore) -> None:
+        spec.tree = tree
         if not spec.children:
             spec.weights = list(tree.everything())
         elif spec.attributes:
@@ -87,7 +88,7 @@ class Assignment:
             self._seen[spec.kind, spec.name].append(spec)
             return
         for copy, first in zip([spec, *spec.walk()], [original, *original.walk()], strict=False):
-            copy.weights = first.weights
+            copy.weights, copy.tree = first.weights, first.tree
 
     def _original(self, spec: Spec) -> Spec | None:
         """The one earlier layer that `spec` can be a copy of. A first copy may lack the id."""

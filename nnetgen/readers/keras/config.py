@@ -13,6 +13,11 @@ from nnetgen.errors import LayerError, NeedsLength, NnetgenError
 from nnetgen.ir import Array
 
 DESCRIBE_OR_CUT = "Describe them with --plugin, or cut around them with --inputs and --outputs."
+GIVE_THE_CODE = (
+    "Give their code with --arch: net.py:build for a function that builds the model, or layers.py "
+    "for a file that defines their classes. Or describe them with --plugin, or cut around them "
+    "with --inputs and --outputs."
+)
 
 T = TypeVar("T")
 # A key, or the spellings that it has had. "#1" is the second positional argument of a call.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ from nnetgen import limits
 from nnetgen.errors import NnetgenError, Problem
 from nnetgen.model import Source
 from nnetgen.options import ReadOptions
-from nnetgen.readers.keras import architecture, lpcnet_weights
+from nnetgen.readers.keras import architecture, keras_1, lpcnet_weights
 from nnetgen.readers.keras.assignment import Assignment
 from nnetgen.readers.keras.container import Container, open_container
 from nnetgen.readers.keras.hdf5 import DamagedFile
 from nnetgen.readers.keras.plugins import Plugins, load_plugins
 from nnetgen.readers.keras.specs import Spec, parse_model
 from nnetgen.readers.keras.stores import NamedStore, Store
+from nnetgen.readers.keras.user_code import UserCode
 from nnetgen.readers.keras.version import Version
 
 
@@ -33,6 +34,7 @@ class KerasFile:
     warnings: list[str]
     # Whether nnetgen made up the architecture, for LPCNet's weights.
     inferred: bool
+    code: UserCode | None
 
     @property
     def layer_kinds(self) -> dict[str, str]:
@@ -55,24 +57,43 @@ def opened(path: Path, options: ReadOptions, wired: bool = True) -> Iterator[Ker
 
 
 def _assemble(path: Path, container: Container, options: ReadOptions, wired: bool) -> KerasFile:
-    store = container.store
-    _check_container(container, options)
+    store, backend, code = container.store, container.backend, None
+    if (count := sum(weight.size for weight in store.everything())) > limits.WEIGHTS:
+        raise DamagedFile(f"has {count:,} weights, past the limit of {limits.WEIGHTS:,}")
+    if isinstance(store, NamedStore) and not container.version:
+        container = replace(container, version=keras_1.VERSION)
+    saved_by = options.keras_version or container.version or "3"
+    if is_keras_1 := saved_by.startswith("1"):
+        store, backend = keras_1.with_scopes(store), backend or keras_1.backend_of(store)
     config, stated, files = container.config, container.version, container.files
     warnings: list[str] = []
     if options.arch is not None:
-        config, stated, file = architecture.read(options.arch)
-        files += (file,)
+        arch = architecture.read(options.arch, not saved_by.startswith("3"))
+        files, code = (*files, arch.file), arch.code
+        if arch.config is not None:
+            config, stated = arch.config, arch.version
+        elif config is None:
+            raise NnetgenError(
+                f"{path} holds only weights, so --arch needs the function that builds the model: "
+                f"{options.arch}:NAME."
+            )
+    elif (live := architecture.LIVE.get(path)) is not None:
+        code = UserCode(path, live)
     if inferred := config is None:
         config, warnings = lpcnet_weights.architecture(store, wired)
-    model = parse_model(config)
+    model = parse_model(keras_1.upgraded(config) if is_keras_1 else config)
+    if code and code.model is not None:
+        code.match(model, code.model)
     version, described_by = _versions(path, container, stated, model, options)
-    if not options.keras_version and described_by.major != version.major:
+    if not options.keras_version and described_by.major != version.major and not is_keras_1:
         warnings.append(
             f"The architecture is from Keras {described_by.text}, and the weights from "
             f"{version.text}. Meanings follow the weights; --keras-version overrides that."
         )
     plugins = load_plugins(options.plugins)
     assignment = Assignment(model, store, described_by.major > 2, options.arch is not None)
+    if is_keras_1:
+        keras_1.convert_weights(model)
     warnings += [*assignment.warnings, *_remarks(model, plugins)]
     description = f"Keras {version.text}, {container.description}"
     source = Source(path, options, "Keras", description, (*files, *map(Path, options.plugins)))
@@ -82,22 +103,13 @@ def _assemble(path: Path, container: Container, options: ReadOptions, wired: boo
         store,
         version,
         described_by,
-        container.backend,
+        backend,
         plugins,
         assignment.problems,
         warnings,
         inferred,
+        code,
     )
-
-
-def _check_container(container: Container, options: ReadOptions) -> None:
-    if (count := sum(weight.size for weight in container.store.everything())) > limits.WEIGHTS:
-        raise DamagedFile(f"has {count:,} weights, past the limit of {limits.WEIGHTS:,}")
-    if isinstance(container.store, NamedStore) and not (container.version or options.keras_version):
-        raise DamagedFile(
-            "names no keras_version, so it is from Keras 1, which nnetgen does not read. "
-            "Load it in Keras 2 and save it again, or give --keras-version if it is newer"
-        )
 
 
 def _versions(

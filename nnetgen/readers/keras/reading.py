@@ -36,6 +36,7 @@ class Reading:
         self.version = opened.version
         self.backend = opened.backend
         self.plugins = opened.plugins
+        self.code = opened.code
         self.batch = batch
         self.released_form = opened.source.options.released_form
         self.half_precision = False
@@ -70,7 +71,7 @@ class Reading:
         return prepared
 
     def _layer(self, spec: Spec) -> Prepared:
-        entry = visitors.entry_for(spec, self.plugins, self._described_by)
+        entry = visitors.entry_for(spec, self, self._described_by)
         visit = Visit(spec, self)
         self.check_precision(visit)
         lowering: LayerFunction = entry.visitor(visit)

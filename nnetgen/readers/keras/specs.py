@@ -7,6 +7,7 @@ from typing import Any
 
 from nnetgen import limits
 from nnetgen.readers.keras.hdf5 import DamagedFile, StoredWeight
+from nnetgen.readers.keras.stores import TreeStore
 
 _KERAS_PACKAGES = ("keras", "keras_core", "tf_keras", "tensorflow")
 # The config key of each wrapped layer, and the attribute under which Keras saves its weights.
@@ -29,6 +30,7 @@ class Spec:
     # A model's layers, a stack's cells, or the layers that a wrapper wraps.
     children: list["Spec"] = field(default_factory=list)
     weights: list[StoredWeight] = field(default_factory=list)
+    tree: TreeStore | None = None  # how they lie, if the file has them by attribute
 
     @property
     def is_model(self) -> bool:

@@ -19,15 +19,10 @@ class Version:
     def parse(text: str, origin: str) -> "Version":
         match = _PATTERN.match(text.strip())
         numbers = tuple(int(part or _LATEST) for part in match.groups()) if match else None
-        if numbers is None or numbers[0] > 3:
+        if numbers is None or not 1 <= numbers[0] <= 3:
             raise NnetgenError(
-                f"{origin} names Keras version {text[:40]!r}, and nnetgen reads 2.0 to 3.x. "
+                f"{origin} names Keras version {text[:40]!r}, and nnetgen reads 1.0 to 3.x. "
                 "Give the right one with --keras-version."
-            )
-        if numbers[0] < 2:
-            raise NnetgenError(
-                f"{origin} names version {text}, and nnetgen does not read Keras 1 or earlier. "
-                "Load the model in Keras 2 and save it again."
             )
         return Version(text.strip(), numbers)
 

@@ -17,6 +17,7 @@ from nnetgen.ir.shapes import describe
 from nnetgen.readers.keras.config import Config, Key
 from nnetgen.readers.keras.plugins import Plugins
 from nnetgen.readers.keras.specs import Spec
+from nnetgen.readers.keras.user_code import UserCode
 from nnetgen.readers.keras.version import Version
 from nnetgen.readers.keras.weights import Weights
 
@@ -138,6 +139,7 @@ class Context(Protocol):
     version: Version
     backend: str | None
     plugins: Plugins
+    code: UserCode | None
     # The model's own fixed batch size, which constants in its graph may repeat.
     batch: int
     released_form: bool

@@ -19,8 +19,9 @@ from nnetgen.quant.folding import fold_quantize_pairs
 from nnetgen.quant.tabulation import tabulate_functions
 from nnetgen.readers.common import frameworks, ports
 from nnetgen.readers.common.lengths import Sizes, Value, uses_length
-from nnetgen.readers.onnx import cutting, loading, quantized_forms
+from nnetgen.readers.onnx import classical, cutting, loading, quantized_forms
 from nnetgen.readers.onnx.reading import Reading
+from nnetgen.readers.onnx.sequences import TensorList
 from nnetgen.readers.onnx.values import usable_type
 
 _OTHER_WIDTH = "The model computes in {} and nnetgen in float32, so they differ by rounding."
@@ -62,6 +63,7 @@ def convert(model: onnx.ModelProto, source: Source, options: ReadOptions) -> Mod
         graph = tabulate_functions(graph)
     widths = sorted(reading.float_types - {"float32"})
     warnings = tuple(_OTHER_WIDTH.format(name) for name in widths)
+    warnings += classical.note_on_classes(model.graph)
     return Model(
         source,
         {"": graph},
@@ -98,11 +100,13 @@ def constant_input(
     return np.resize(ports.constant_values(name, dtype, options), shape)
 
 
-def _as_node(name: str, value: Value | Complex) -> Node:
+def _as_node(name: str, value: Value | Complex | TensorList) -> Node:
     if isinstance(value, Sizes):
         raise uses_length()
     if isinstance(value, Node):
         return value
+    if isinstance(value, TensorList):
+        raise LayerError("it is a sequence", "Stack its items into one tensor.")
     if isinstance(value, Complex):
         raise LayerError("it is complex", "Give its real and imaginary parts, or its magnitude.")
     usable_type(onnx.helper.np_dtype_to_tensor_dtype(value.dtype))

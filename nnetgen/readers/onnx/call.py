@@ -6,12 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 import onnx
 
-from nnetgen.errors import LayerError
+from nnetgen.errors import FIX_THE_INPUT, LayerError
 from nnetgen.ir import Array, Builder, Node
 from nnetgen.ir.builder import normalized_axis
 from nnetgen.readers.common.lengths import Size, Sizes, Timeline, Value, uses_length
-
-FIX_THE_INPUT = "If it comes from an input, fix that with --constant."
 
 
 class NodeCall:

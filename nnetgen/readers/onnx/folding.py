@@ -21,7 +21,10 @@ from nnetgen.readers.common.lengths import (
     Size,
     Sizes,
     Value,
+    is_less,
+    larger,
     sizes_or_constant,
+    smaller,
     uses_length,
     whole_numbers,
 )
@@ -161,6 +164,10 @@ _ARITHMETIC: dict[str, Callable[[Size, Size], Any]] = {
     "Mul": operator.mul,
     "Div": _divide,
     "Equal": _equal,
+    "Less": is_less,
+    "Greater": lambda left, right: is_less(right, left),
+    "Min": smaller,
+    "Max": larger,
 }
 
 
@@ -169,7 +176,7 @@ def _fold_sizes(call: NodeCall, dtype: np.dtype[Any]) -> list[Value] | None:
     if kind in ("Cast", "Abs") and isinstance(first := inputs[0], Sizes) and dtype.itemsize >= 4:
         lengths = all(x.of if isinstance(x, Length) else x >= 0 for x in first.values.flat)
         return [Sizes(first.values, dtype)] if lengths or kind == "Cast" else None
-    if kind in _ARITHMETIC and (kind != "Div" or dtype.kind == "i"):
+    if kind in _ARITHMETIC and len(inputs) == 2 and (kind != "Div" or dtype.kind == "i"):
         function = np.frompyfunc(_ARITHMETIC[kind], 2, 1)
         return [sizes_or_constant(function(*map(whole_numbers, inputs)), dtype)]
     if kind == "ReduceProd" and isinstance(first := inputs[0], Sizes) and first.values.ndim == 1:

@@ -9,7 +9,7 @@ from onnx import external_data_helper, inliner, version_converter
 from nnetgen import limits
 from nnetgen.errors import NnetgenError
 from nnetgen.readers.common import files, frameworks
-from nnetgen.readers.onnx import old_opsets
+from nnetgen.readers.onnx import classical, old_opsets
 from nnetgen.readers.onnx.structure import every_node
 
 OLDEST_OPSET = 11
@@ -38,6 +38,9 @@ def load(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
                 files.check_file(data)
             found[data] = None
             external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
+    classical.make_outputs_plain(model.graph)
+    if not opset_of(model) and any(x.domain == classical.DOMAIN for x in model.opset_import):
+        model.opset_import.add(version=OLDEST_OPSET)
     return model, list(found)
 
 

@@ -9,22 +9,19 @@ import onnx
 from onnx import helper, numpy_helper
 
 from nnetgen import limits
-from nnetgen.errors import LayerError, NnetgenError, Problem
+from nnetgen.errors import FIX_THE_INPUT, LayerError, NnetgenError, Problem
 from nnetgen.ir import Builder, DType, Node
 from nnetgen.nn.complex_numbers import Complex
 from nnetgen.readers.common import complex_values, frameworks
 from nnetgen.readers.common.lengths import Sizes, Timeline, Value, uses_length
-from nnetgen.readers.onnx import folding, operators, own_functions
-from nnetgen.readers.onnx.call import FIX_THE_INPUT, NodeCall
+from nnetgen.readers.common.loops import Turn, Values
+from nnetgen.readers.onnx import classical, folding, loops, operators, own_functions, sequences
+from nnetgen.readers.onnx.call import NodeCall
 from nnetgen.readers.onnx.structure import layer_name, names_read, needed
 from nnetgen.readers.onnx.values import dtype_of, usable_type
 
 CUT = "Cut around them with --inputs and --outputs."
-LOOPS = (
-    "it is a while loop, which nnetgen does not convert",
-    "Convert the Keras or PyTorch model itself, or export it with its loops unrolled.",
-)
-_REFUSED = dict.fromkeys(("Loop", "Scan"), LOOPS)
+_LOOPS = {"Loop": loops.loop, "Scan": loops.scan}
 
 # None stands for a value that a problem, already reported, is in the way of.
 Scope = ChainMap[str, Value | None]
@@ -54,6 +51,7 @@ class Reading:
         self._opset = opset
         self._released_form = released_form
         self.timeline = Timeline()
+        self._turn: Turn | None = None  # of the loop whose body is being read
         self._constant_values = 0
         self._checking = onnx.checker.C.CheckerContext()
         self._checking.ir_version = onnx.IR_VERSION
@@ -118,8 +116,12 @@ class Reading:
         inputs = [self._look_up(scope, name) if name else None for name in proto.input]
         if any(name and value is None for name, value in zip(proto.input, inputs, strict=True)):
             return None
+        if self._turn:
+            inputs = list(map(self._turn.at_trial_length, inputs))
         if proto.domain == own_functions.DOMAIN:
             return [self._own_function(proto, inputs)]
+        if proto.domain == classical.DOMAIN:
+            return self._classical(proto, inputs)
         if any(isinstance(x, Node | Complex) for x in inputs) and _is_complex(proto, inputs):
             return self._complex(proto, inputs, scope, read)
         return self._standard(proto, inputs, scope, read)
@@ -145,8 +147,22 @@ class Reading:
     ) -> Sequence[Value | None]:
         settings = self.timeline, self._released_form
         call = NodeCall(layer_name(proto), proto, self._opset, inputs, *settings)
+        if self._turn:
+            with frameworks.blaming_the_layer(ValueError, IndexError):
+                loops.one_step(call, self._turn)
         if proto.op_type == "If":
             return self._branch(call, scope)
+        if proto.op_type in _LOOPS:
+            return self._loop(call, scope)
+        if proto.op_type in sequences.VISITORS:
+            with frameworks.blaming_the_layer(ValueError, IndexError, ZeroDivisionError):
+                result = sequences.VISITORS[proto.op_type](call)
+            call.finish()
+            return [result]
+        if any(isinstance(x, sequences.TensorList) for x in inputs):
+            if proto.op_type != "Identity":
+                raise LayerError("it takes tensors, and is given a sequence")
+            return inputs
         types = folding.inferred(call)
         if (folded := folding.fold(call, types)) is not None:
             return [self._counted(value) for value in folded]
@@ -167,23 +183,41 @@ class Reading:
             self.layer_kinds[layer] = proto.op_type
         return result
 
+    def _classical(self, proto: onnx.NodeProto, inputs: Sequence[Any]) -> list[Node]:
+        build = Builder(layer_name(proto))
+        with frameworks.blaming_the_layer():
+            settings = {item.name: helper.get_attribute_value(item) for item in proto.attribute}
+            made = classical.VISITORS[proto.op_type](build, settings, *map(build.constant, inputs))
+        self.layers.setdefault(build.layer, made[0])
+        self.layer_kinds[build.layer] = proto.op_type
+        return made
+
     def _check(self, proto: onnx.NodeProto) -> None:
         """What can be told with no input at hand."""
         kind = proto.op_type
         if proto.domain == own_functions.DOMAIN and kind in own_functions.NAMES:
             return
-        if kind in _REFUSED:
-            raise LayerError(*_REFUSED[kind])
+        if kind in (*_LOOPS, *sequences.VISITORS, *classical.VISITORS) and self._released_form:
+            raise LayerError("release 0.1.0 did not read it")
+        if proto.domain == classical.DOMAIN:
+            if kind in classical.VISITORS:
+                return
+            raise LayerError(
+                "nnetgen converts scalers, linear models and neural networks, and not this",
+                "For trees and support vector machines, use a tool such as emlearn or m2cgen.",
+            )
         if proto.domain not in ("", "ai.onnx"):
             raise LayerError(f"nnetgen supports no operator of the domain {proto.domain}")
         if kind not in operators.VISITORS and kind not in {
             *folding.ONLY_CONSTANT,
             *operators.FOLDED,
+            *_LOOPS,
+            *sequences.VISITORS,
         }:
             raise LayerError("nnetgen does not support this operator")
         proto.domain = ""
-        # The checker would not know what an If's branches take from outside.
-        if kind != "If":
+        # The checker would not know what a subgraph takes from outside.
+        if kind not in ("If", *_LOOPS):
             with frameworks.blaming_the_layer():
                 onnx.checker.check_node(proto, self._checking)
 
@@ -202,6 +236,26 @@ class Reading:
             raise LayerError(f"it is nested past the limit of {limits.NESTING} levels")
         branch = branches[bool(condition.item())]
         return self.run(branch, [output.name for output in branch.output], scope.new_child())
+
+    def _loop(self, call: NodeCall, scope: Scope) -> Sequence[Value | None]:
+        body, layers, known = call.attribute("body"), dict(self.layers), len(self.problems)
+        if not isinstance(body, onnx.GraphProto) or len(scope.maps) > limits.NESTING:
+            raise LayerError(f"it has no body, or is nested past {limits.NESTING} levels")
+
+        def read(values: Values, wanted: Sequence[str], turn: Turn | None) -> Values:
+            del self.problems[known:]  # Only the last reading counts.
+            given = dict(zip((x.name for x in body.input), values, strict=True))
+            outer, self._turn = self._turn, turn or self._turn
+            try:
+                return self.run(body, wanted, scope.new_child(given))
+            finally:
+                self._turn, self.layers = outer, dict(layers)
+
+        with frameworks.blaming_the_layer(ValueError, IndexError, TypeError):
+            results = _LOOPS[call.proto.op_type](call, body, read)
+        call.finish()
+        self.layer_kinds[call.build.layer] = call.proto.op_type
+        return results
 
     def _visit(
         self, call: NodeCall, types: Mapping[str, onnx.TypeProto.Tensor], read: set[str]

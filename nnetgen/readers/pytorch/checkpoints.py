@@ -1,9 +1,11 @@
-"""Loads a checkpoint without running any of its code."""
+"""Loads a checkpoint. None of its code runs unless the user gives --trust."""
 
 import argparse
 import pickle
 import re
+import types
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -12,9 +14,10 @@ import torch
 
 from nnetgen import limits
 from nnetgen.errors import NnetgenError
-from nnetgen.readers.common import files, frameworks
+from nnetgen.readers import detection
+from nnetgen.readers.common import files, frameworks, scripts
 
-_SAVE_THE_WEIGHTS = "Where you trust it, load it and save only its state_dict()."
+_TRUST = "If you trust where it came from, add --trust."
 
 
 def _plain_data() -> list[Any]:
@@ -37,22 +40,72 @@ def _plain_data() -> list[Any]:
     ]
 
 
-def load_checkpoint(path: Path) -> Any:
+def load_checkpoint(path: Path, trust: bool, classes: Mapping[str, Any]) -> Any:
+    """`classes` stand in for those of a pickle whose modules cannot be imported."""
     files.check_file(path)
     with frameworks.working(f"{path} is damaged or truncated"):
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                members = archive.infolist()
-            if any(member.filename.endswith("/constants.pkl") for member in members):
-                raise NnetgenError(f"{path} is TorchScript, which is code. {_SAVE_THE_WEIGHTS}")
-            if sum(member.file_size for member in members) > limits.FILE_BYTES:
-                raise NnetgenError(f"{path} unpacks past the limit of {limits.FILE_BYTES:,} bytes.")
+        if detection.SAFETENSORS.match(files.first_bytes(path)):
+            return frameworks.require("safetensors.torch", "torch", f"Reading {path}").load_file(
+                path
+            )
+        names = _members(path)
+        if any(name.endswith("/constants.pkl") for name in names):
+            _require_trust(path, "TorchScript", trust)
+            return _load_program(path, lambda file: torch.jit.load(file, map_location="cpu"))
+        if any(name.endswith(("/archive_format", "_exported_program.json")) for name in names):
+            _require_trust(path, "an exported program", trust)
+            return _load_program(path, torch.export.load)
         try:
             with torch.serialization.safe_globals(_plain_data()), path.open("rb") as file:
                 return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
             if not (name := re.search(r"GLOBAL (\S+)", str(error))):
-                raise NnetgenError(f"{path} holds more than weights, or is damaged.") from None
-            raise NnetgenError(
-                f"{path} holds a {name[1]}, and loading that would run code. {_SAVE_THE_WEIGHTS}"
-            ) from None
+                if not trust:
+                    raise NnetgenError(f"{path} holds more than weights, or is damaged.") from None
+            elif not trust:
+                raise NnetgenError(
+                    f"{path} holds a {name[1]}, and loading that would run code. {_TRUST}"
+                ) from None
+        return _unpickled(path, classes)
+
+
+def _members(path: Path) -> list[str]:
+    if not zipfile.is_zipfile(path):
+        return []
+    with zipfile.ZipFile(path) as archive:
+        members = archive.infolist()
+    if sum(member.file_size for member in members) > limits.FILE_BYTES:
+        raise NnetgenError(f"{path} unpacks past the limit of {limits.FILE_BYTES:,} bytes.")
+    return [member.filename for member in members]
+
+
+def _require_trust(path: Path, kind: str, trust: bool) -> None:
+    if not trust:
+        raise NnetgenError(
+            f"{path} is {kind}, which is code, and loading it may run that. {_TRUST}"
+        )
+
+
+def _load_program(path: Path, load: Any) -> Any:
+    failure = f"PyTorch {torch.__version__} cannot load {path}"
+    way_out = "If it is not damaged, install the version of PyTorch that saved it."
+    with frameworks.working(failure, way_out), path.open("rb") as file:
+        return load(file)
+
+
+def _unpickled(path: Path, classes: Mapping[str, Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            try:
+                return super().find_class(module, name)
+            except (ImportError, AttributeError):
+                if name in classes:
+                    return classes[name]
+                raise NnetgenError(
+                    f"{path} needs the class {module}.{name}. Install its package, "
+                    "or name the file that defines it with --arch file.py."
+                ) from None
+
+    module = types.SimpleNamespace(**{**vars(pickle), "Unpickler": Unpickler})
+    with scripts.beside(path), path.open("rb") as file:
+        return torch.load(file, map_location="cpu", pickle_module=module, weights_only=False)

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from nnetgen.ir import Shape
 from nnetgen.ir.shapes import describe, step_size
 from nnetgen.options import ReadOptions
 from nnetgen.readers.common import frameworks, ports, scripts
+from nnetgen.readers.pytorch.own_state import undoing_changes
+from nnetgen.readers.pytorch.programs import Program
 from nnetgen.readers.pytorch.restoring import Restored
 
 # The exporters run the module on the first of these numbers of steps that it takes. It may need
@@ -51,8 +53,11 @@ def find_inputs(restored: Restored, options: ReadOptions) -> list[Argument]:
     declared, failure = _declared(restored.module, options), None
     shapes = {name: shape for name, (_, shape) in declared.items()}
     has_table = any(isinstance(x, torch.nn.Embedding) for x in restored.module.modules())
-    types = (torch.float32, torch.int64) if has_table else (torch.float32,)
-    guesses = list(itertools.islice(itertools.product(types, repeat=len(shapes)), _MOST_GUESSES))
+    is_program = isinstance(restored.module, Program)
+    types = (torch.float32, torch.int64) if has_table or is_program else (torch.float32,)
+    known = {name: [dtype] for name, (_, dtype) in _stated(restored.module).items()}
+    choices = itertools.product(*(known.get(name, types) for name in shapes))
+    guesses = list(itertools.islice(choices, _MOST_GUESSES))
     streams = any(None in shape for shape in shapes.values())
     largest = max(map(step_size, shapes.values()))
 
@@ -64,7 +69,7 @@ def find_inputs(restored: Restored, options: ReadOptions) -> list[Argument]:
         if steps * largest > limits.WEIGHTS:
             return False
         try:
-            with torch.no_grad():
+            with torch.no_grad(), undoing_changes(restored.module):
                 restored.module(*as_call(arguments(dtypes, steps, steps), Argument.zeros))
         except Exception as error:  # The module is the user's code.
             failure = failure or scripts.describe_failure(error, restored.script)
@@ -81,6 +86,10 @@ def find_inputs(restored: Restored, options: ReadOptions) -> list[Argument]:
     raise NnetgenError(f"--input-shape: the module does not run on {listed}: {cause}")
 
 
+def _stated(module: torch.nn.Module) -> Mapping[str, Any]:
+    return module.declared if isinstance(module, Program) else {}
+
+
 def _declared(module: torch.nn.Module, options: ReadOptions) -> dict[str, tuple[str, Shape]]:
     """For each input, its parameter and its shape. state_0 and state_1 are the tuple `state`."""
     named = [name for name in (*options.input_shapes, *options.constants) if name]
@@ -89,7 +98,8 @@ def _declared(module: torch.nn.Module, options: ReadOptions) -> dict[str, tuple[
     found = {}
     for position, (name, owner) in enumerate(owners.items()):
         is_scalar = name in options.constants and name not in options.input_shapes
-        item = ports.Declared(name, () if is_scalar else None)
+        lengths = _stated(module).get(name, [() if is_scalar else None])[0]
+        item = ports.Declared(name, ports.with_batch_of_one(name, position, lengths, options))
         found[name] = owner, ports.shape_asked_for(item, position, options)
     return found
 

@@ -1,8 +1,9 @@
-"""Makes the module of --arch, and gives it a checkpoint's weights."""
+"""Makes the module: that of --arch with a checkpoint's weights, or the one that a file holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -12,7 +13,9 @@ from nnetgen.options import ReadOptions
 from nnetgen.readers import detection
 from nnetgen.readers.common import frameworks, scripts, training_folder
 from nnetgen.readers.pytorch.checkpoints import load_checkpoint
-from nnetgen.readers.pytorch.state_dicts import StateDict, find_weights
+from nnetgen.readers.pytorch.exported_programs import ExportedModule
+from nnetgen.readers.pytorch.state_dicts import StateDict, find_module, find_weights
+from nnetgen.readers.pytorch.torchscript import ScriptedModule
 
 SEED = 0
 
@@ -23,7 +26,7 @@ class Restored:
     script: Path
     description: str
     files: tuple[Path, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 def restore(path: Path, options: ReadOptions) -> Restored:
@@ -33,7 +36,11 @@ def restore(path: Path, options: ReadOptions) -> Restored:
         path, read = training_folder.choose(path, detection.pytorch_checkpoints(path), options)
     else:
         training_folder.refuse_choosing(path, options)
-    checkpoint = load_checkpoint(path)
+    definitions = [Path(options.arch)] if options.arch and options.arch.endswith(".py") else []
+    classes = scripts.run(definitions[0], "--arch") if definitions else {}
+    checkpoint = load_checkpoint(path, options.trust, classes)
+    if (definitions or not options.arch) and (own := _own_module(path, checkpoint, options.key)):
+        return Restored(own[0], path, f"PyTorch, {own[1]}", (*read, path, *definitions))
     script, module = _build(path, options.arch)
     weights = find_weights(path, checkpoint, module.state_dict(), options.key)
     warnings = _assign(path, module, weights, options.allow_missing)
@@ -41,6 +48,17 @@ def restore(path: Path, options: ReadOptions) -> Restored:
     return Restored(
         module.cpu().float().eval(), script, description, (*read, path, script), warnings
     )
+
+
+def _own_module(path: Path, checkpoint: Any, key: str | None) -> tuple[torch.nn.Module, str] | None:
+    with frameworks.working(f"cannot read the module in {path}"):
+        if isinstance(checkpoint, torch.export.ExportedProgram):
+            return ExportedModule(checkpoint), "exported program"
+        if (module := find_module(path, checkpoint, key)) is None:
+            return None
+        if isinstance(module, torch.jit.ScriptModule):
+            return ScriptedModule(module.float().eval()), "TorchScript"
+        return module.cpu().float().eval(), "pickled module"
 
 
 def _build(path: Path, arch: str | None) -> tuple[Path, torch.nn.Module]:

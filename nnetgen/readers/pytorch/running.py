@@ -35,3 +35,10 @@ def _tensors(returned: Any) -> list[torch.Tensor]:
         items = returned.values() if isinstance(returned, dict) else returned
         return [tensor for item in items for tensor in _tensors(item)]
     return [returned] if isinstance(returned, torch.Tensor) else []
+
+
+def run_on(module: torch.nn.Module, arguments: Sequence[Argument], number: int) -> dict[str, Array]:
+    """With that number throughout its inputs. Integers get 0 or 1, which every table has."""
+    values = (number if x.dtype.is_floating_point else number % 2 for x in arguments)
+    fed = {x.name: x.zeros().numpy() + value for x, value in zip(arguments, values, strict=True)}
+    return run(module, arguments, fed)

@@ -16,18 +16,46 @@ StateDict = Mapping[str, torch.Tensor]
 _WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 
 
-def _state_dicts(checkpoint: Any) -> Iterator[tuple[str, StateDict]]:
-    """Each dict of tensors in it, by its path."""
+def _members(checkpoint: Any) -> Iterator[tuple[str, Any]]:
+    """All that is in its dicts and lists, by its path."""
     pending, seen = [("", checkpoint)], set()
     for path, item in pending:
-        if id(item) in seen or not isinstance(item, Mapping | list | tuple):
+        if id(item) in seen:
             continue
         seen.add(id(item))
-        pairs = list(item.items() if isinstance(item, Mapping) else enumerate(item))
-        if tensors := {k: x for k, x in pairs if isinstance(k, str) and torch.is_tensor(x)}:
-            yield path, tensors
-        if path.count(".") < limits.NESTING:
+        yield path, item
+        if isinstance(item, Mapping | list | tuple) and path.count(".") < limits.NESTING:
+            pairs = item.items() if isinstance(item, Mapping) else enumerate(item)
             pending += [(f"{path}.{key}".lstrip("."), value) for key, value in pairs]
+
+
+def _state_dicts(checkpoint: Any) -> Iterator[tuple[str, StateDict]]:
+    for path, item in _members(checkpoint):
+        if isinstance(item, torch.nn.Module):
+            yield path, item.state_dict()
+        elif isinstance(item, Mapping) and (
+            tensors := {k: x for k, x in item.items() if isinstance(k, str) and torch.is_tensor(x)}
+        ):
+            yield path, tensors
+
+
+def find_module(path: Path, checkpoint: Any, key: str | None) -> torch.nn.Module | None:
+    """A whole module in it. --key may also name a part of one."""
+    found = {name: x for name, x in _members(checkpoint) if isinstance(x, torch.nn.Module)}
+    if key and found:
+        parts = {
+            f"{name}.{part}".strip("."): x
+            for name, module in found.items()
+            for part, x in module.named_modules()
+        }
+        if key not in parts:
+            raise unknown_name("--key", key, filter(None, parts), "module")
+        return parts[key]
+    if len(found) > 1:
+        raise NnetgenError(
+            f"{path} holds several modules. Pick one with --key: {', '.join(found)}."
+        )
+    return next(iter(found.values()), None)
 
 
 def _under_own_keys(weights: StateDict, own: StateDict) -> Iterator[tuple[str, StateDict]]:

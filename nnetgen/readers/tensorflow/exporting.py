@@ -6,22 +6,20 @@ from typing import Any
 from tf2onnx import tf_loader, tfonnx
 
 from nnetgen.readers.common import frameworks
-from nnetgen.readers.onnx.reading import CUT, LOOPS
+from nnetgen.readers.onnx.reading import CUT
+from nnetgen.readers.onnx.structure import every_node
 from nnetgen.readers.tensorflow.cutting import GraphCut
 from nnetgen.readers.tensorflow.framing import with_framing_found
 from nnetgen.readers.tensorflow.handlers import handlers
-from nnetgen.readers.tensorflow.nodes import every_op, imported
+from nnetgen.readers.tensorflow.nodes import imported
 
 _OPSET = 18
-_LOOP_OPS = frozenset({"LoopCond", "While", "StatelessWhile"})
 
 
 def export_graph(path: Path, cut: GraphCut, released_form: bool) -> Any:
     inputs, outputs = [*cut.inputs.values()], [*cut.outputs.values()]
     names = [*cut.inputs, *cut.output_names]
-    loops = _LOOP_OPS.intersection(every_op(cut.graph))
-    way_out = f"It has a while loop. {LOOPS[1]}" if loops else CUT
-    way_out = " ".join(cut.warnings) or way_out
+    way_out = " ".join(cut.warnings) or CUT
     with frameworks.working(f"tf2onnx cannot convert {path}", way_out):
         found = cut.graph if released_form else with_framing_found(cut.graph, inputs + outputs)
         with imported(found).as_default():
@@ -36,7 +34,11 @@ def export_graph(path: Path, cut: GraphCut, released_form: bool) -> Any:
                 output_names=outputs,
                 tensors_to_rename=dict(zip(inputs + outputs, names, strict=True)),
             )
-            return converted.make_model("")
+            model = converted.make_model("")
+    # It makes a list of tensors an Identity, and counts on its optimiser to drop the second input.
+    for node in (node for node in every_node(model.graph) if node.op_type == "Identity"):
+        del node.input[1:]
+    return model
 
 
 def export_tflite(path: Path, released_form: bool) -> Any:

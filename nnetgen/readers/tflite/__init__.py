@@ -9,6 +9,7 @@ import numpy as np
 
 from nnetgen.errors import LayerError, ModelError, NnetgenError, Problem
 from nnetgen.ir import Builder, DType, Node, Port, Quant, Shape
+from nnetgen.ir.evaluator import values_of
 from nnetgen.model import Model, Source
 from nnetgen.nn.quantized.arithmetic import with_signedness
 from nnetgen.options import ReadOptions
@@ -112,7 +113,9 @@ def _receive(
         if item.shape and (axis := node.type.time_axis) is not None:
             timeline.declared = timeline.declared or item.shape[axis]
         node = with_signedness(build, node, DType.I8) if tensor.is_unsigned else node
-        reading.values[tensor] = build.cast(node, tensor.dtype)
+        reading.values[tensor] = node = build.cast(node, tensor.dtype)
+        if item.name in options.constants and not (node.timed or tensor.is_quantized):
+            reading.values[tensor] = values_of([node], {})[0]
     shapes = {item.name: node.shape for item, node in zip(declared, nodes, strict=True)}
     return made, {name: shapes[name] for name in options.constants}
 

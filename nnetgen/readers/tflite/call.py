@@ -153,10 +153,11 @@ VISITORS: dict[str, Visitor] = {}
 IN_INTEGERS: set[str] = set()
 
 
-def visits(kinds: str, in_integers: bool = True) -> Callable[[Visitor], Visitor]:
+def visits(kinds: str | Sequence[str], in_integers: bool = True) -> Callable[[Visitor], Visitor]:
     def register(visitor: Visitor) -> Visitor:
-        VISITORS.update(dict.fromkeys(kinds.split(), visitor))
-        IN_INTEGERS.update(kinds.split() if in_integers else ())
+        names = kinds.split() if isinstance(kinds, str) else kinds
+        VISITORS.update(dict.fromkeys(names, visitor))
+        IN_INTEGERS.update(names if in_integers else ())
         return visitor
 
     return register

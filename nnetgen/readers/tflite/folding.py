@@ -13,7 +13,9 @@ from nnetgen.ir.shapes import step_size
 from nnetgen.readers.common.lengths import (
     Sizes,
     Value,
+    larger,
     sizes_or_constant,
+    smaller,
     uses_length,
     whole_numbers,
 )
@@ -26,6 +28,8 @@ _ARITHMETIC: dict[str, Callable[[Array, Array], Any]] = {
     "SUB": operator.sub,
     "MUL": operator.mul,
     "FLOOR_DIV": operator.floordiv,
+    "MAXIMUM": np.frompyfunc(larger, 2, 1),
+    "MINIMUM": np.frompyfunc(smaller, 2, 1),
 }
 # The operators that only move the values of their first input, or of all.
 _MOVE_THE_FIRST = "CAST EXPAND_DIMS GATHER RESHAPE SLICE SQUEEZE STRIDED_SLICE UNPACK".split()
@@ -50,9 +54,9 @@ def visited(call: Call) -> list[Value]:
 def _of_sizes(call: Call) -> list[Value] | None:
     if not any(isinstance(x, Sizes) for x in call.values) or not call.operator.outputs:
         return None
-    dtype = call.operator.outputs[0].dtype.numpy
-    if dtype.kind != "i":
+    if not call.operator.outputs[0].type_name.startswith("int"):
         return None
+    dtype = call.operator.outputs[0].dtype.numpy
     if call.kind in _ARITHMETIC:
         return [sizes_or_constant(_ARITHMETIC[call.kind](*map(whole_numbers, call.values)), dtype)]
     if call.kind == "REDUCE_PROD":

@@ -1,5 +1,6 @@
 """Resource variables, in which a streaming model keeps its state from one call to the next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from nnetgen.errors import LayerError
@@ -39,6 +40,12 @@ class Variables:
             value = call.build.reinterpret(value, state.type.quant)
             call.context.updates[state] = call.build.reshape(value, state.shape)
         return None
+
+    def pass_on(self, given: Sequence[Tensor | None], inputs: Sequence[Tensor]) -> None:
+        """A subgraph has names of its own for the variables that it is given."""
+        for outer, inner in zip(given, inputs, strict=True):
+            if outer in self._handles:
+                self._handles[inner] = self._handles[outer]
 
     def _read(self, call: Call, key: Key) -> Node:
         if key not in self._current:

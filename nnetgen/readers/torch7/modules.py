@@ -12,7 +12,7 @@ from nnetgen.ir import Activation, Node, Window
 from nnetgen.ir.shapes import describe, fixed, step_size
 from nnetgen.nn import activations, norm
 from nnetgen.nn.conv import convolve, convolve_channels_first, convolve_transposed_channels_first
-from nnetgen.nn.indexing import pad_with_own_values
+from nnetgen.nn.indexing import one_hot, pad_with_own_values
 from nnetgen.nn.pool import pool, pool_channels_first
 from nnetgen.nn.windows import with_output_padding
 from nnetgen.readers.torch7.fields import Module
@@ -20,7 +20,7 @@ from nnetgen.readers.torch7.fields import Module
 ModuleVisitor = Callable[[Module, Node], Node]
 VISITORS: dict[str, ModuleVisitor] = {}
 # Their output shares the input's storage.
-VIEWS = frozenset({"View", "Reshape", "Contiguous", "Squeeze", "Unsqueeze", "Narrow"})
+VIEWS = frozenset({"View", "Reshape", "Contiguous", "Squeeze", "Unsqueeze", "Narrow", "Select"})
 
 
 def visits(names: str) -> Callable[[ModuleVisitor], ModuleVisitor]:
@@ -260,3 +260,20 @@ def padding_along_one_axis(m: Module, x: Node) -> Node:
 def upsampling(m: Module, x: Node) -> Node:
     factor = m.integer("scale_factor")
     return m.build.repeat(m.build.repeat(x, -1, factor), -2, factor)
+
+
+@visits("Select")
+def select(m: Module, x: Node) -> Node:
+    index = m.integer("index")
+    return m.build.index(m.build.move_axis(x, m.axis("dimension", x, ""), 0), [index - (index > 0)])
+
+
+@visits("LookupTable OneHot")
+def lookup(m: Module, x: Node) -> Node:
+    """Lua counts from 1, so the table gets a spare first row."""
+    if "maxNorm" in m.fields:
+        raise LayerError("nnetgen does not support its maxNorm")
+    if m.kind == "OneHot":
+        return m.build.real(one_hot(m.build, m.build.subtract(x, 1), m.integer("outputSize")))
+    table = m.tensor("weight")
+    return m.build.lookup(x, np.concatenate([table[:1], table]))

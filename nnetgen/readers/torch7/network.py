@@ -1,5 +1,6 @@
 """Runs through Torch7's containers, and collects every problem on the way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import Any
 
 from nnetgen import limits
 from nnetgen.errors import LayerError, NnetgenError, Problem
-from nnetgen.ir import Builder, Node, ops
+from nnetgen.ir import Builder, DType, Node, ops
+from nnetgen.ir.shapes import fixed
 from nnetgen.readers.common import frameworks
 from nnetgen.readers.torch7.fields import Module
 from nnetgen.readers.torch7.modules import VIEWS, VISITORS
+from nnetgen.readers.torch7.nngraph import run_graph
 from nnetgen.readers.torch7.serialization import Instance
 
 _MERGES: dict[str, ops.BinaryFunction] = {
@@ -19,9 +22,23 @@ _MERGES: dict[str, ops.BinaryFunction] = {
     "CMulTable": "multiply",
     "CMaxTable": "maximum",
 }
-_CONTAINERS = ("Sequential", "DataParallelTable", "ConcatTable", "Concat", "ParallelTable")
-_KNOWN = {*VISITORS, *_MERGES, *_CONTAINERS, "Identity", "JoinTable", "SelectTable"}
+_CONTAINERS = (
+    "Sequential",
+    "DataParallelTable",
+    "ConcatTable",
+    "Concat",
+    "ParallelTable",
+    "gModule",
+)
+_KNOWN = {*VISITORS, *_MERGES, *_CONTAINERS, "Identity", "JoinTable", "SelectTable", "SplitTable"}
 _PACKAGES = ("nn", "cudnn", "w2nn")
+_TAKE_INDICES = ("LookupTable", "OneHot")
+
+
+def is_known(instance: Instance) -> bool:
+    package, _, kind = instance.kind.rpartition(".")
+    # char-rnn's OneHot is in no package.
+    return (package in _PACKAGES and kind in _KNOWN) or instance.kind == "OneHot"
 
 
 @dataclass
@@ -49,6 +66,13 @@ class _Memory:
         return self
 
 
+@dataclass
+class OpenInput:
+    """An input of a graph, whose shape the first module that reads it gives away."""
+
+    memory: _Memory | None = None
+
+
 # A tensor, a table of values, or None after a problem.
 LuaValue = Any
 
@@ -62,9 +86,10 @@ class ModuleWalker:
         self._settings = released_form, keeps_batch
         self._weights = 0
 
-    def run(self, root: Instance, x: Node) -> list[Node]:
+    def run(self, root: Instance, inputs: Sequence[Node | OpenInput]) -> list[Node]:
         """The outputs, or none if there is a problem."""
-        result = self._module(root, _Memory(x), ())
+        given = [_Memory(x) if isinstance(x, Node) else x for x in inputs]
+        result = self._module(root, given if given[1:] else given[0], ())
         try:
             return (
                 [] if self.problems else _tensors(result if isinstance(result, list) else [result])
@@ -84,9 +109,7 @@ class ModuleWalker:
                 f"or of {limits.NESTING} levels of nesting."
             )
         try:
-            if kind == "gModule":
-                raise LayerError("nnetgen does not read nngraph")
-            if package not in _PACKAGES or kind not in _KNOWN:
+            if not (isinstance(instance, Instance) and is_known(instance)):
                 raise LayerError("nnetgen does not support this module")
             module = Module(Builder(name), package, kind, instance.fields, *self._settings)
             with frameworks.blaming_the_layer(ValueError, IndexError, ArithmeticError):
@@ -107,6 +130,8 @@ class ModuleWalker:
         return result
 
     def _container(self, module: Module, x: LuaValue, place: tuple[int, ...]) -> LuaValue:
+        if module.kind == "gModule":
+            return run_graph(module, x, lambda child, y, n: self._module(child, y, (*place, n)))
         children = list(enumerate(module.sequence("modules"), 1))
         if not children and module.kind != "Sequential":
             raise LayerError("it is empty")
@@ -136,10 +161,31 @@ def _tensors(values: list[LuaValue]) -> list[Node]:
     return [value.read() for value in values]
 
 
+def _with_shapes(module: Module, x: LuaValue) -> LuaValue:
+    items, build = x if isinstance(x, list) else [x], module.build
+    known = [item.node for item in items if isinstance(item, _Memory)]
+    for item in (item for item in items if isinstance(item, OpenInput) and not item.memory):
+        if module.kind == "Linear":
+            item.memory = _Memory(build.input((1, module.tensor("weight").shape[-1])))
+        elif module.kind in _TAKE_INDICES:
+            item.memory = _Memory(build.input((1,), DType.I32))
+        elif module.kind in _MERGES and known:
+            item.memory = _Memory(build.input(known[0].shape))
+        else:
+            raise LayerError("the shape of its input is not known")
+    items = [item.memory if isinstance(item, OpenInput) else item for item in items]
+    return items if isinstance(x, list) else items[0]
+
+
 def _apply(module: Module, x: LuaValue) -> LuaValue:
     kind, build, in_place = module.kind, module.build, module.flag("inplace")
-    if kind == "Identity":
+    if kind == "Identity" or (kind == "Dropout" and isinstance(x, OpenInput)):
         return x
+    x = _with_shapes(module, x)
+    if kind == "SplitTable":
+        (whole,) = _tensors([x])
+        moved = build.move_axis(whole, module.axis("dimension", whole, "nInputDims"), 0)
+        return [x.view(build.index(moved, [n])) for n in range(fixed(moved.shape[0], "splits"))]
     if kind == "SelectTable":
         index = module.integer("index")
         return _table(x)[index - 1 if index > 0 else index or len(x)]

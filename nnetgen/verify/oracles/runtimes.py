@@ -1,6 +1,7 @@
 """Runs a file in ONNX Runtime, TensorFlow, TFLite or PyTorch. Each is imported when needed."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from importlib import import_module
 
@@ -73,12 +74,22 @@ def _tflite(source: Source) -> tuple[str, Runtime]:
 
 
 def _pytorch(source: Source) -> tuple[str, Runtime]:
-    from nnetgen.readers.pytorch import inputs, restoring, running
+    from nnetgen.readers.pytorch import inputs, own_state, restoring, running
 
     _refuse_inner_inputs(source)
     restored = restoring.restore(source.path, source.options)
-    run = partial(running.run, restored.module, inputs.find_inputs(restored, source.options))
-    return _titled("PyTorch", "torch"), lambda fed, _: (run(fed), {})
+    arguments = inputs.find_inputs(restored, source.options)
+    module = getattr(restored.module, "original", restored.module)
+
+    def run(fed: Mapping[str, Array], _: bool) -> Results:
+        # Each stream starts afresh, whatever state the module keeps.
+        is_stream = any(None in x.shape for x in arguments)
+        return running.run(deepcopy(module) if is_stream and keeps else module, arguments, fed), {}
+
+    keeps = own_state.find_state(
+        restored.module, partial(running.run_on, restored.module, arguments)
+    )
+    return _titled("PyTorch", "torch"), run
 
 
 def _titled(title: str, module: str) -> str:

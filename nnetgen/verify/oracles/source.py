@@ -31,9 +31,9 @@ class SourceOracle:
             self.description, self._runtime = RUNTIMES[source.framework](source)
 
     def started(self) -> Callable[[Sequence[Array]], list[Array]]:
-        """Gives `run`, in a fresh state. Only TFLite's runtimes keep one of their own."""
+        """Gives `run`, in a fresh state. Only TFLite and PyTorch keep one of their own."""
         self._carried = {}
-        if self._graph.updates and self._model.source.framework == "TFLite":
+        if self._graph.updates and self._model.source.framework in ("TFLite", "PyTorch"):
             self._load()
         return self.run
 

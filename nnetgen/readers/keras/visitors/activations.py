@@ -13,7 +13,8 @@ from nnetgen.ir.builder import normalized_axis
 from nnetgen.ir.shapes import describe, fixed
 from nnetgen.nn.activations import general_relu, glu, prelu, softmax
 from nnetgen.nn.attention import masked_softmax
-from nnetgen.readers.keras.config import Config
+from nnetgen.readers.keras import traced
+from nnetgen.readers.keras.config import GIVE_THE_CODE, Config
 from nnetgen.readers.keras.plugin_calls import described_activation
 from nnetgen.readers.keras.registry import is_foreign, visits
 from nnetgen.readers.keras.specs import parse_layer
@@ -80,6 +81,16 @@ def simple(visit: Visit, key: str = "activation", default: str = "linear") -> Ac
 
 
 def parse(visit: Visit, value: Any, key: str = "activation") -> Function:
+    try:
+        return _known(visit, value, key)
+    except LayerError as error:
+        name, code = value.get("config") if isinstance(value, dict) else value, visit.context.code
+        if function := code and code.activation(visit.spec, key, str(name).rpartition(">")[2]):
+            return partial(traced.activation, visit, function)
+        raise LayerError(error.cause, error.way_out or GIVE_THE_CODE) from None
+
+
+def _known(visit: Visit, value: Any, key: str) -> Function:
     foreign = False
     if isinstance(value, dict) and isinstance(value.get("config"), dict):
         return _from_layer(visit, value, key)

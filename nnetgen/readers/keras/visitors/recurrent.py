@@ -7,9 +7,11 @@ from nnetgen.errors import LayerError
 from nnetgen.ir import Builder, Node
 from nnetgen.ir.shapes import describe
 from nnetgen.nn import Recurrent
-from nnetgen.nn.recurrent import any_so_far, run_cells, zero_masked_steps
+from nnetgen.nn.recurrent import AnyCell, any_so_far, run_cells, zero_masked_steps
+from nnetgen.readers.keras.config import GIVE_THE_CODE
 from nnetgen.readers.keras.registry import is_foreign, reads, visits
 from nnetgen.readers.keras.specs import Spec
+from nnetgen.readers.keras.traced import TracedCell
 from nnetgen.readers.keras.version import Version
 from nnetgen.readers.keras.visit import KerasTensor, LayerCall, LayerFunction, Result, Visit
 from nnetgen.readers.keras.visitors.cells import CELLS, read_cell
@@ -21,7 +23,7 @@ _CELL_CLASSES = ("SimpleRNNCell", "GRUCell", "LSTMCell")
 class Run:
     """How a layer runs its cells over a sequence."""
 
-    cells: Sequence[Recurrent]
+    cells: Sequence[AnyCell]
     version: Version
     return_sequences: bool
     return_state: bool
@@ -57,7 +59,8 @@ class Run:
         if self.return_sequences:
             return build.move_axis(y, 1, 0) if self.time_major else y, states
         last = states[-self.cells[-1].state_count]
-        return last if y is x else build.index(y, (slice(None), -1)), states
+        is_output = y is x and isinstance(self.cells[-1], Recurrent)
+        return last if is_output else build.index(y, (slice(None), -1)), states
 
     def mask_in(self, call: LayerCall) -> Node | None:
         """Keras 3 passes a mask by itself only to a call that has no other tensors."""
@@ -84,8 +87,8 @@ class Run:
         """A stream carries its state anyway, so only a fixed length needs it kept."""
         if not self.stateful or x.shape[1] is None:
             return []
-        widths = [cell.units for cell in self.cells for _ in range(cell.state_count)]
-        return [call.build.state((x.shape[0], width)) for width in widths]
+        shapes = [shape for cell in self.cells for shape in cell.state_shapes]
+        return [call.build.state((x.shape[0], *shape)) for shape in shapes]
 
     def _starting_states(
         self, build: Builder, given: Sequence[Node], kept: Sequence[Node]
@@ -120,7 +123,7 @@ def initial_states(call: LayerCall) -> list[Node]:
     return [value.node for value in call.inputs[1:] or named]
 
 
-def _cells_in(spec: Spec, visit: Visit) -> list[Recurrent]:
+def _cells_in(spec: Spec, visit: Visit) -> list[AnyCell]:
     inner = Visit(spec, visit.context)
     inner.config.ignore("dtype")
     if spec.kind == "StackedRNNCells" and spec.children:
@@ -128,8 +131,10 @@ def _cells_in(spec: Spec, visit: Visit) -> list[Recurrent]:
         cells = [cell for child in spec.children for cell in _cells_in(child, visit)]
     elif spec.kind in _CELL_CLASSES and not is_foreign(spec):
         cells = [read_cell(inner)]
+    elif visit.context.code and visit.context.code.has(spec):
+        return [TracedCell(visit, spec)]
     else:
-        raise LayerError(f"its cell is of the unknown class {spec.kind}")
+        raise LayerError(f"its cell is of the unknown class {spec.kind}", GIVE_THE_CODE)
     inner.finish()
     return cells
 
@@ -196,4 +201,5 @@ def bare_gru(visit: Visit) -> Recurrent:
     run = read_run(visit)
     if run.go_backwards:
         visit.warn("it has go_backwards set, so give it the steps last to first.")
+    assert isinstance(run.cells[0], Recurrent)
     return run.cells[0]

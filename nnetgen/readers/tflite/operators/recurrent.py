@@ -7,18 +7,11 @@ from nnetgen.ir import Array, DType, Node
 from nnetgen.nn.quantized import recurrent
 from nnetgen.nn.quantized.arithmetic import Output
 from nnetgen.readers.tflite.call import Call, visits
+from nnetgen.readers.tflite.operators import float_cells
 
 # Where an LSTM's inputs start. Each group has the four gates.
 _KERNELS, _RECURRENT_KERNELS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19
 _PEEPHOLES_PROJECTION_AND_NORMS = (9, 10, 11, 16, 17, 20, 21, 22, 23)
-
-
-def _require_integers(call: Call) -> None:
-    if not call.is_quantized:
-        raise LayerError(
-            "nnetgen reads this operator only in integers",
-            "Convert the Keras file itself, or export it with unroll=True.",
-        )
 
 
 def _gates(call: Call, first: int) -> tuple[Array, Array]:
@@ -30,7 +23,8 @@ def _gates(call: Call, first: int) -> tuple[Array, Array]:
 
 @visits("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def lstm(call: Call) -> Node:
-    _require_integers(call)
+    if not call.is_quantized:
+        return float_cells.lstm(call)
     build, hidden, cell = call.build, call.tensor(_HIDDEN), call.tensor(_CELL)
     is_plain = call.has(_KERNELS) and not any(map(call.has, _PEEPHOLES_PROJECTION_AND_NORMS))
     if not (is_plain and call.activation == "TANH" and hidden.quant and cell.quant):
@@ -57,7 +51,8 @@ def lstm(call: Call) -> Node:
 
 @visits("SVDF")
 def svdf(call: Call) -> Node:
-    _require_integers(call)
+    if not call.is_quantized:
+        return float_cells.svdf(call)
     x, memory, (filters, length) = call.x, call.tensor(4), call.tensor(2).shape
     if x.timed:
         raise NeedsLength("it takes one step at a time")

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from nnetgen.errors import NnetgenError
 from nnetgen.model import Source
 from nnetgen.readers.keras.loading import KerasFile, opened
 from nnetgen.readers.keras.stores import NamedStore
@@ -31,6 +32,8 @@ _MASKING_CHANGES = (
 @contextmanager
 def open_saved(source: Source) -> Iterator["Saved"]:
     with opened(source.path, replace(source.options, plugins=())) as file:
+        if file.version.major < 2:
+            raise NnetgenError(f"today's Keras cannot run a file of Keras 1. {USE_A_REFERENCE}")
         # Each Keras reads only its own notation, whatever --keras-version says of the meaning.
         framework = load_framework(
             keras_3=any("batch_shape" in spec.config for spec in file.model.walk())
