@@ -186,7 +186,7 @@ def _converted(spec: Spec, arrays: list[Array]) -> list[Array]:
         return [np.concatenate([arrays[3 * n + k] for n in order], -1) for k in range(3)]
     kernel, config = arrays[0], spec.config
     if spec.kind == "Conv1D" and kernel.ndim == 4:
-        size = np.ravel(config.get("kernel_size"))[0]
+        size = np.ravel(config.get("kernel_size", 0))[0]
         is_last = (*kernel.shape[:2], kernel.shape[3]) == (size, 1, config.get("filters"))
         kernel = (kernel if is_last else kernel.transpose(2, 3, 1, 0))[:, 0]
     elif spec.kind == "Conv2D" and config.get("data_format") == "channels_first":

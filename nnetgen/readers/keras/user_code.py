@@ -1,9 +1,12 @@
 """Finds the user's own Keras objects, for the layers that nnetgen has no visitor for."""
 
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import h5py
 
 from nnetgen.errors import LayerError
 from nnetgen.readers.common import frameworks
@@ -71,20 +74,18 @@ def load_weights(spec: Spec, layer: Any) -> None:
     elif spec.tree is not None and sorted(have) == sorted(wanted):
         package = "keras" if is_keras_3(layer) else "tf_keras"
         saving = frameworks.require(f"{package}.src.saving.saving_lib", "keras", "--arch")
-        saving._load_state(layer, _Variables(spec.tree), None, "", False, set())
+        store = saving.H5IOStore(_as_file(spec.tree), mode="r")
+        saving._load_state(layer, store, None, "", False, set())
     else:
         raise LayerError(f"its code has weights of {wanted}, and the file of {have}", MISMATCH)
 
 
-@dataclass(frozen=True)
-class _Variables:
-    """A layer's part of a .weights.h5, as Keras's own loader takes it."""
-
-    tree: TreeStore
-
-    def has_path(self, path: str) -> bool:
-        return True
-
-    def get(self, path: str) -> dict[str, Any]:
-        own = self.tree.at(*filter(None, path.replace("\\", "/").split("/"))).own
-        return {weight.name.rpartition("/")[2]: weight.read() for weight in own}
+def _as_file(tree: TreeStore) -> io.BytesIO:
+    """A layer's part of a .weights.h5, for Keras's own loader."""
+    content, pending = io.BytesIO(), [("", tree)]
+    with h5py.File(content, "w") as file:
+        for path, part in pending:
+            group = file.create_group(f"{path}/vars")
+            group.update({weight.name.rpartition("/")[2]: weight.read() for weight in part.own})
+            pending += [(f"{path}/{name}", inner) for name, inner in part.children.items()]
+    return content

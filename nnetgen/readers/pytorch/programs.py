@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 
 class Program(torch.nn.Module):  # type: ignore[misc]
@@ -40,8 +41,9 @@ class Program(torch.nn.Module):  # type: ignore[misc]
             while hasattr(self, name):
                 name += "_"
             self._names[path] = name
+            value = tree_map_only(torch.Tensor, lambda x: x.detach().clone(), value)
             if isinstance(value, torch.Tensor):
-                self.register_buffer(name, value.detach().clone())
+                self.register_buffer(name, value)
             else:
                 setattr(self, name, value)
         return self._names[path]

@@ -3,7 +3,7 @@
 Needs Python 3.6 with keras==1.2.2, tensorflow==1.0.0, theano==0.9.0 and h5py==2.10.0:
 
     KERAS_BACKEND=tensorflow python make.py
-    KERAS_BACKEND=theano THEANO_FLAGS=optimizer=fast_compile python make.py
+    KERAS_BACKEND=theano THEANO_FLAGS=cxx=,optimizer=None python make.py
 
 Each file holds its inputs and Keras's outputs in a group of its own, and is gzipped.
 """
@@ -21,14 +21,14 @@ from keras.models import Model, Sequential
 def image():
     keras.backend.set_image_dim_ordering("th" if keras.backend.backend() == "theano" else "tf")
     axis = 1 if keras.backend.backend() == "theano" else -1
-    inner = Sequential([L.Dense(5, input_dim=12), L.BatchNormalization(), L.PReLU(), L.Dense(3)])
+    inner = Sequential([L.Dense(5, input_dim=20), L.BatchNormalization(), L.PReLU(), L.Dense(3)])
     return Sequential(
         [
-            L.ZeroPadding2D((1, 0, 2, 1), input_shape=(6, 6, 6)),
+            L.ZeroPadding2D((1, 0, 2, 1), input_shape=(8, 8, 8)),
             L.Convolution2D(4, 3, 2, subsample=(1, 2), activation="relu"),
             L.BatchNormalization(axis=axis),
             L.UpSampling2D(),
-            L.AtrousConvolution2D(2, 3, 3, atrous_rate=(2, 1), bias=False),
+            L.AtrousConvolution2D(2, 3, 3, atrous_rate=(2, 2), bias=False),
             L.Convolution2D(2, 3, 3, border_mode="same"),
             L.MaxPooling2D((2, 3)),
             L.Dropout(0.5),

@@ -64,7 +64,8 @@ def build():
     ])
 
 def plain():
-    return keras.Sequential([keras.Input((None, 3)), Gated(), layers.RNN(Elman()), layers.Dense(2, snake)])
+    stack = [Gated(), layers.RNN(Elman()), layers.Dense(2, snake)]
+    return keras.Sequential([keras.Input((None, 3)), *stack])
 
 def sorting():
     return keras.Sequential([keras.Input((None, 3)), layers.Lambda(ops.sort, name="odd")])
