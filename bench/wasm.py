@@ -19,7 +19,7 @@ def measure(case: Case, seconds: float) -> dict[str, float]:
     """Nanoseconds per step, by label."""
     folder = BUILD / case.name / "wasm"
     folder.mkdir(exist_ok=True)
-    sources = ours.generated(case.name, "float32")[0] | library.drivers("wasm.c", "wasm.mjs")
+    sources = ours.generated(case.name, "float32", False)[0] | library.drivers("wasm.c", "wasm.mjs")
     for name, text in sources.items():
         (folder / name).write_text(text, encoding="utf-8")
     case.inputs.tofile(folder / "inputs")

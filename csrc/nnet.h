@@ -28,6 +28,14 @@
 #define NNET_AVX512_VNNI 0x0d
 #define NNET_DOTPROD 0x10 /* of AArch64 */
 
+#if defined(__SIZEOF_INT__) && __SIZEOF_INT__ < 4
+#error "This code needs a 32-bit or 64-bit processor."
+#endif
+
+/* A Teensy 4 copies all other constants into RAM when it starts. */
+#if !defined(NNET_WEIGHTS_SECTION) && defined(TEENSYDUINO) && defined(__IMXRT1062__)
+#define NNET_WEIGHTS_SECTION __attribute__((section(".progmem.nnetgen")))
+#endif
 #ifndef NNET_WEIGHTS_SECTION
 #define NNET_WEIGHTS_SECTION
 #endif

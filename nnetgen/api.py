@@ -13,6 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from nnetgen import emit, pipeline, readers
 from nnetgen.calibrating import calibrated
 from nnetgen.emit.depfile import depfile as dependency_rule
+from nnetgen.emit.packages import SOURCES, packaged
 from nnetgen.emit.runtime import SHARED_FILES
 from nnetgen.errors import ModelError, NnetgenError
 from nnetgen.formats.layers.sources import layers_code
@@ -122,7 +123,7 @@ def load_for_data(path: Path, options: ReadOptions, data: Mapping[str, Array]) -
 def sources(model: ModelLike, options: CodeOptions) -> emit.Files:
     """What `generate` writes: text, and bytes for a weights file. Keywords: `CodeOptions`."""
     if options.format == "model":
-        return _model_code(_as_model(model, options), options)[1]
+        return packaged(*_model_code(_as_model(model, options), options), options)
     layers = _as_layers(model, options)
     if options.format == "layers":
         return {**layers_code(layers, options).sources}
@@ -138,11 +139,17 @@ def generate(
     """Write the C and the runtime into `folder`, and list the files. Keywords: `CodeOptions`."""
     code, folder = CodeOptions(**options), Path(folder)
     loaded = _as_model(model, code) if code.format == "model" else _as_layers(model, code)
-    files, inputs = sources(loaded, **options), loaded.source.files
+    files, inputs = sources(loaded, **options), list(loaded.source.files)
+    inputs += [Path(code.calibrate)] if isinstance(code.calibrate, str | os.PathLike) else []
     # Models in one folder share the runtime, so it belongs to none of their rules.
-    targets = [folder / name for name in files if name not in SHARED_FILES]
-    rule = None if depfile is None else (Path(depfile), dependency_rule(targets, inputs))
-    return emit.write_sources(files, folder, inputs, rule)
+    own = (name for name in files if not code.package or Path(name).parts[0] == SOURCES)
+    targets = [folder / name for name in own if name not in SHARED_FILES]
+    if depfile is None:
+        return emit.write_sources(files, folder, inputs)
+    rule = dependency_rule(Path(depfile), targets, inputs)
+    written = emit.write_sources(files, folder, inputs, (rule.path, rule.contents))
+    rule.make_links()
+    return written
 
 
 @_keywords_of(CodeOptions)
@@ -179,10 +186,12 @@ def check(model: ModelLike, options: CheckOptions) -> Report:
     if options.reference is not None or options.input is not None:
         loaded.only_entry()
     plan, files = _model_code(loaded, options)
-    found = read_generated(options.generated, files, plan.data)
+    folder = options.generated and Path(options.generated, SOURCES if options.package else "")
+    found = read_generated(folder, files, plan.data)
     if found.files is None:
         return Report.not_run(options, found.stale)
-    unlimited = replace(options, self_test=False, on_demand=(), max_flash=None, max_ram=None)
+    unlimited = replace(options, package=None, max_flash=None, max_ram=None)
+    unlimited = replace(unlimited, self_test=False, on_demand=())
     # Layers are traced in fresh code, which would say nothing about stale files.
     variants = None if found.stale else partial(_compile_entries, options=unlimited)
     report = check_model(loaded, _build(plan, found.files, options), options, variants)

@@ -13,6 +13,7 @@ Precision = Literal["float32", "float16", "int8"]
 Activations = Literal["int8", "int16"]
 PortTypes = Literal["float", "integer"]
 Goal = Literal["speed", "size"]
+Package = Literal["arduino", "esp-idf", "zephyr"]
 # An .npz file, or the arrays that it would hold.
 Data = Path | str | Mapping[str, Any]
 
@@ -94,6 +95,7 @@ class CodeOptions:
     shared_scratch: bool = False
     on_demand: Sequence[str] = ()
     single_file: bool = False
+    package: Package | None = None
     weights_file: bool = False
     weights_version: int | None = None  # by default 1, unless that cannot hold the model
     nnet_source: str | None = None
@@ -106,12 +108,29 @@ class CodeOptions:
             if getattr(self, option) not in get_args(choices):
                 raise NnetgenError(f"--{option} must be one of: {', '.join(get_args(choices))}.")
         self._check_calibration()
+        self._follow_package()
         if self.weights_file and self.self_test:
             raise NnetgenError("--self-test needs the weights built in: drop --weights-file.")
         if self.weights_version not in ((None, 1, 2) if self.weights_file else (None,)):
             raise NnetgenError("--weights-version must be 1 or 2, and needs --weights-file.")
         if self.block is not None and not 1 <= self.block <= limits.BLOCK_STEPS:
             raise NnetgenError(f"--block must be from 1 to {limits.BLOCK_STEPS}.")
+
+    def _follow_package(self) -> None:
+        """A package is for a microcontroller, and holds one source file and a self-test."""
+        if self.package is None:
+            return
+        if self.package not in get_args(Package):
+            raise NnetgenError(f"--package must be one of: {', '.join(get_args(Package))}.")
+        if self.weights_file or self.format != "model":
+            raise NnetgenError("--package needs --format model, and the weights built in.")
+        implied: dict[str, object] = {"single_file": True, "self_test": True}
+        if self.target == "generic":
+            # Code for either is right on any processor. No ESP32 has Arm's DSP instructions.
+            target = "riscv32" if self.package == "esp-idf" else "cortex-m4"
+            implied |= {"target": target, "run_on": self.run_on or "host"}
+        for name, value in implied.items():
+            object.__setattr__(self, name, value)
 
     def _check_calibration(self) -> None:
         if self.activations not in (None, *get_args(Activations)):

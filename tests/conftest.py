@@ -3,6 +3,8 @@ import os
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Compiling librosa's loops would take far longer than running them.
+os.environ["NUMBA_DISABLE_JIT"] = "1"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,6 +16,12 @@ nnetgen_escape = $(subst $(nnetgen_space),\ ,$1)
 nnetgen_quote = '$(subst ','\'',$1)'
 nnetgen_in_folder = $(foreach file,$2,$(call nnetgen_escape,$($1_FOLDER))/$(file))
 nnetgen_given = $(filter $2,$($1_OPTIONS))
+# A package has its sources in src, in one file and with a self-test.
+nnetgen_package := --package --package=%
+nnetgen_in_sources = $(call nnetgen_in_folder,$1,$(addprefix $(if $(call nnetgen_given,$1,$(nnetgen_package)),src/),$2))
+# Make takes a name like run(1) for a member of an archive. The depfile has another name for it.
+nnetgen_parenthesis := )
+nnetgen_prerequisite = $(if $(filter %$(nnetgen_parenthesis),$1),,$(call nnetgen_escape,$1))
 nnetgen_arguments = $(call nnetgen_quote,$($1_MODEL)) --name $1 $($1_OPTIONS)
 nnetgen_command = $(NNETGEN) generate $(call nnetgen_arguments,$1) \
   -o $(call nnetgen_quote,$($1_FOLDER)) --depfile $(call nnetgen_quote,$($1_FOLDER)/$1.depends)
@@ -31,17 +37,17 @@ define nnetgen_rules
 $1_MODEL := $$(strip $$2)
 $1_FOLDER := $$(strip $$3)
 $1_OPTIONS := $$4
-$1_UNITS := $1 $$(if $$(call nnetgen_given,$1,--single-file --weights-file),,$1_data) \
-  $$(if $$(call nnetgen_given,$1,--self-test),$1_self_test)
-$1_HEADER := $$(call nnetgen_in_folder,$1,$1.h)
-$1_SOURCES := $$(call nnetgen_in_folder,$1,$$($1_UNITS:=.c))
-$1_OBJECTS := $$(call nnetgen_in_folder,$1,$$($1_UNITS:=.o))
+$1_UNITS := $1 $$(if $$(call nnetgen_given,$1,--single-file --weights-file $$(nnetgen_package)),,$1_data) \
+  $$(if $$(call nnetgen_given,$1,--self-test $$(nnetgen_package)),$1_self_test)
+$1_HEADER := $$(call nnetgen_in_sources,$1,$1.h)
+$1_SOURCES := $$(call nnetgen_in_sources,$1,$$($1_UNITS:=.c))
+$1_OBJECTS := $$(call nnetgen_in_sources,$1,$$($1_UNITS:=.o))
 $1_WEIGHTS := $$(if $$(call nnetgen_given,$1,--weights-file),$$(call nnetgen_in_folder,$1,$1.bin))
-$1_RUNTIME := $$(if $$(call nnetgen_given,$1,--single-file),,$$(call nnetgen_in_folder,$1,nnet.h nnet.c))
+$1_RUNTIME := $$(if $$(call nnetgen_given,$1,--single-file $$(nnetgen_package)),,$$(call nnetgen_in_folder,$1,nnet.h nnet.c))
 
 nnetgen_goal := $$(.DEFAULT_GOAL)
 
-$$($1_HEADER): $$(call nnetgen_escape,$$($1_MODEL)) $$(call nnetgen_force,$1)
+$$($1_HEADER): $$(call nnetgen_prerequisite,$$($1_MODEL)) $$(call nnetgen_force,$1)
 	@rm -f $$(call nnetgen_record,$1)
 	$$(call nnetgen_command,$1)
 	@$$(call nnetgen_print,$1) > $$(call nnetgen_record,$1)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from nnetgen.options import Activations, Format, Goal, PortTypes, Precision
+from nnetgen.options import Activations, Format, Goal, Package, PortTypes, Precision
 from nnetgen.targets import TARGETS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -113,71 +113,90 @@ def _choice(choices: object, default: str) -> dict[str, Any]:
 
 _NAMES: dict[str, Any] = {"multiple": True, "callback": _names}
 _POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1)}
+_FLAG: dict[str, Any] = {"is_flag": True}
 
 # fmt: off
 reading = _group(
-    "Reading the model",
+    "To open the file",
     ("--arch", "FILE", "The model's code or architecture: file.py:callable, which builds it, "
      "file.py, which defines its custom classes, or Keras JSON. Python files are run.", {}),
-    ("--keras-version", "VERSION", "Read the file as this version of Keras meant it.", {}),
-    ("--plugin plugins", "FILE.py", "Describes custom and Lambda layers. May be repeated.",
-     {"multiple": True, "type": FILE}),
+    ("--trust", "", "Let PyTorch load a file that is code: TorchScript, .pt2 or a pickled module.",
+     _FLAG),
+    ("--key", "A.B", "Which network to take from a file that holds several.", {}),
     ("--epoch", "N", "In a training folder, the checkpoint of this number.",
      {"type": click.IntRange(min=0)}),
-    ("--best", "", "In a training folder, the checkpoint named best.", {"is_flag": True}),
-    ("--key", "A.B", "Which network to take from a file that holds several.", {}),
-    ("--trust", "", "Let PyTorch load a file that is code: TorchScript, .pt2 or a pickled module.",
-     {"is_flag": True}),
+    ("--best", "", "In a training folder, the checkpoint named best.", _FLAG),
     ("--allow-missing", "", "Keep a PyTorch class's initial values where the checkpoint has none.",
-     {"is_flag": True}),
+     _FLAG),
+    ("--keras-version", "VERSION", "Read the file as this version of Keras meant it.", {}),
+    ("--plugin plugins", "FILE.py", "Describes custom Keras layers. May be repeated.",
+     {"multiple": True, "type": FILE}),
 )
 shaping = _group(
-    "Shaping the graph",
+    "To choose the inputs and outputs",
     ("--entry", "NAME", "One entry point of a model that has several.", {}),
     ("--inputs", "A,B", "Cut the graph: the caller supplies these layers' results.", _NAMES),
     ("--outputs", "C,D", "Cut the graph: keep only what these layers need.", _NAMES),
     ("--input-shape input_shapes", "[NAME=]1,time,40", "An input's shape, batch included. "
      "`time` marks the axis that streams.", {"multiple": True, "callback": _shapes}),
     ("--steps", "N", "Fix a free time axis at N steps.", _POSITIVE),
-    ("--front-end front_ends", "FILE", "Run this first: another model, or a JSON description of "
-     "audio features. May be repeated.", {"multiple": True, "type": FILE}),
-    ("--slide", "N", "Slide a model's fixed window over a stream, and answer every N steps.",
-     _POSITIVE),
-    ("--sample-rate", "HZ", "The rate of the model's audio, if its file does not say.", _POSITIVE),
-    ("--ports", "", "Whether a quantised model takes and gives floats or integers.  "
-     "[default: as its file does, or integer with --activations]",
-     {"type": click.Choice(get_args(PortTypes))}),
     ("--hold", "INPUT", "This input changes rarely: give it a setter.", _NAMES),
     ("--constant constants", "INPUT=VALUE", "Fix an input now.",
      {"multiple": True, "callback": _constants}),
     ("--state states", "OUTPUT=INPUT", "Keep this output in the state, and feed it to this input.",
      {"multiple": True, "callback": _pairs}),
+    ("--on-demand", "OUTPUT", "Give this output a getter, which computes one value at a time.",
+     _NAMES),
 )
-coding = _group(
-    "The generated code",
-    ("--name", "NAME", "Prefix of files and symbols.  [default: the file's stem]", {}),
-    ("--format", "", "A whole forward pass, layers to wire up yourself, or xiph/LPCNet's data.",
-     _choice(Format, "model")),
+listening = _group(
+    "To take audio or a stream",
+    ("--front-end front_ends", "FILE", "Run this first: another model, or a JSON description of "
+     "audio features. May be repeated.", {"multiple": True, "type": FILE}),
+    ("--slide", "N", "Slide a model's fixed window over a stream, and answer every N steps.",
+     _POSITIVE),
+    ("--sample-rate", "HZ", "The rate of the model's audio, if its file does not say.", _POSITIVE),
+)
+quantizing = _group(
+    "To quantise",
     ("--precision", "", "How weight matrices are stored.", _choice(Precision, "float32")),
-    ("--keep-float", "LAYER", "Keep this layer in float32.", _NAMES),
     ("--activations", "", "Compute in integers only, with int8 weights. It needs --calibrate.",
      {"type": click.Choice(get_args(Activations))}),
     ("--calibrate", "X.npz|X.wav", "Typical inputs, from which the ranges are chosen.",
      {"type": FILE}),
+    ("--keep-float", "LAYER", "Keep this layer in float32.", _NAMES),
     ("--int16", "LAYER", "With --activations int8, give this layer 16 bits.", _NAMES),
+    ("--ports", "", "Whether a quantised model takes and gives floats or integers.  "
+     "[default: as its file does, or integer with --activations]",
+     {"type": click.Choice(get_args(PortTypes))}),
+)
+targeting = _group(
+    "To fit the processor and its memory",
+    ("--target", "NAME", f"The processor to tune for: {', '.join(TARGETS)}.",
+     {"default": "generic", "show_default": True}),
+    ("--run-on", "host|NAME", "Where the code runs.  [default: the target's emulator]", {}),
     ("--optimize", "", "What to favour. `size` implies --block 1.", _choice(Goal, "speed")),
     ("--block", "N", "Steps that `process` works on at once. It sets the scratch size.", _POSITIVE),
-    ("--ports-in-scratch", "", "Make room for the ports in the state, among its scratch.",
-     {"is_flag": True}),
-    ("--shared-scratch", "", "Keep the scratch apart from the state, for states to share.",
-     {"is_flag": True}),
-    ("--on-demand", "OUTPUT", "Give this output a getter, which computes one value at a time.",
-     _NAMES),
-    ("--single-file", "", "Write one .c and one .h, with the runtime inside.", {"is_flag": True}),
-    ("--weights-file", "", "Write the weights to NAME.bin, to load at run time.",
-     {"is_flag": True}),
+    ("--ports-in-scratch", "", "Make room for the inputs and outputs in the scratch.", _FLAG),
+    ("--shared-scratch", "", "Keep the scratch apart from the state, for states to share.", _FLAG),
+    ("--max-flash", "SIZE", "Fail if weights and code need more than this, such as 256K.",
+     {"callback": _bytes}),
+    ("--max-ram", "SIZE", "Fail if state and stack need more than this.", {"callback": _bytes}),
+)
+coding = _group(
+    "To fit your project",
+    ("--name", "NAME", "Prefix of files and symbols.  [default: the file's stem]", {}),
+    ("--package", "", "Write a library for that system, with an example that tests and times it.",
+     {"type": click.Choice(get_args(Package))}),
+    ("--single-file", "", "Write one .c and one .h, with the runtime inside.", _FLAG),
+    ("--self-test", "", "Also write NAME_self_test.c, to run on your own board.", _FLAG),
+    ("--weights-file", "", "Write the weights to NAME.bin, to load at run time.", _FLAG),
     ("--weights-version", "1|2", "The format of NAME.bin.  [default: 1, if it can hold the model]",
      {"type": int}),
+)
+replacing = _group(
+    "To replace LPCNet's dump_lpcnet.py",
+    ("--format", "", "A whole forward pass, layers to wire up yourself, or xiph/LPCNet's data.",
+     _choice(Format, "model")),
     ("--nnet-source", "FILE", "In the layers and xiph formats, the name of nnet_data.c.", {}),
     ("--nnet-header", "FILE", "In the layers and xiph formats, the name of nnet_data.h.", {}),
     ("--lpc-gamma", "G", "In the xiph format, LPC_GAMMA.  [default: the file's, or 1]",
@@ -185,19 +204,8 @@ coding = _group(
     ("--lookahead", "N", "In the xiph format, FEATURES_DELAY.  [default: the file's, or 2]",
      {"type": int}),
 )
-targeting = _group(
-    "The target",
-    ("--target", "NAME", f"The processor to tune for: {', '.join(TARGETS)}.",
-     {"default": "generic", "show_default": True}),
-    ("--run-on", "host|NAME", "Where the code runs.  [default: the target's emulator]", {}),
-    ("--max-flash", "SIZE", "Fail if weights and code need more than this, such as 256K.",
-     {"callback": _bytes}),
-    ("--max-ram", "SIZE", "Fail if state and stack need more than this.", {"callback": _bytes}),
-    ("--self-test", "", "Also write NAME_self_test.c, to run on your own board.",
-     {"is_flag": True}),
-)
 comparing = _group(
-    "The comparison",
+    "To choose the comparison",
     ("--against", "", "What computes the expected outputs. `source` is the file's own framework.",
      {"type": click.Choice(["numpy", "source", "keras"]), "default": "numpy",
       "show_default": True}),
@@ -212,7 +220,7 @@ comparing = _group(
      {"type": FILE}),
 )
 reporting = _group(
-    "The report",
+    "To report",
     ("--layers", "", "Give each layer's error too.", {"is_flag": True}),
     ("--junit", "FILE", "Write JUnit XML, for a CI server.", {"type": FILE}),
     ("--html", "FILE", "Write a page that plots error by layer and over time.", {"type": FILE}),
@@ -225,7 +233,9 @@ def model_options(function: Function) -> Function:
     function = click.option("--json", "as_json", is_flag=True, help="Print results as JSON.")(
         function
     )
-    return click.argument("model", type=FILE)(reading(shaping(coding(targeting(function)))))
+    for group in (replacing, coding, targeting, quantizing, listening, shaping, reading):
+        function = group(function)
+    return click.argument("model", type=FILE)(function)
 
 
 def select(options_class: Any, given: dict[str, Any]) -> dict[str, Any]:

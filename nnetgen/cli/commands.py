@@ -35,7 +35,8 @@ Examples:
   nnetgen model.h5 -o build/ --precision int8   with 8-bit weights
   nnetgen model.h5 -o build/ --activations int8 --calibrate x.npz
                                                 in integers only
-  nnetgen model.onnx -o build/                  from another framework
+  nnetgen model.tflite -o Model --package arduino
+                                                as an Arduino library
   nnetgen inspect model.h5                      ports, layers and memory
   nnetgen check model.h5 --against keras        prove that the C matches Keras
   nnetgen generate --help                       every option
@@ -128,7 +129,7 @@ def generate(
     if as_json:
         printing.as_json({"files": files} | ({"calibration_errors": errors} if errors else {}))
         return
-    click.echo(f"Wrote {', '.join(path.name for path in files)} to {output}")
+    click.echo(f"Wrote {', '.join(str(path.relative_to(output)) for path in files)} to {output}")
     for name, error in errors.items():
         click.echo(
             printable(

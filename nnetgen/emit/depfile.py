@@ -1,23 +1,55 @@
 """--depfile: a rule that tells Make, Ninja and CMake what the generated files were made from."""
 
+import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from nnetgen.errors import NnetgenError
 
+# Ninja has no spelling for most of these. Make takes brackets for a pattern, and a name that ends
+# in a parenthesis for a member of an archive.
+_UNSPEAKABLE = re.compile(r"""['"&*?^<>`;|\\\x00-\x1f\[]|\)(?= |$)""")
 
-def depfile(targets: Iterable[Path], inputs: Iterable[Path]) -> bytes:
+
+@dataclass(frozen=True)
+class Depfile:
+    """An input whose path a build tool would misread is named through a symbolic link."""
+
+    path: Path
+    contents: bytes
+    links: Mapping[Path, Path]
+
+    def make_links(self) -> None:
+        for link, target in self.links.items():
+            # Without its link, a file looks missing, and the C is merely generated each time.
+            with suppress(OSError):
+                link.symlink_to(target, target.is_dir())
+
+
+def depfile(path: Path, targets: Iterable[Path], inputs: Iterable[Path]) -> Depfile:
+    links: dict[Path, Path] = {}
+
+    def speakable(file: Path) -> Path:
+        odd = next((x for x in (file, *file.parents) if _UNSPEAKABLE.search(x.name)), None)
+        if odd is None:
+            return file
+        tag = hashlib.sha256(os.fsencode(odd)).hexdigest()[:8]
+        links[link := path.with_name(f"{path.name}.{tag}")] = odd
+        return link / file.relative_to(odd)
+
     # The generator comes first: Make would take a first word like lr=0.1/a.h5 for an assignment.
-    needed = [*_generator(), *(file for path in inputs for file in _behind(path.absolute()))]
-    words = list(dict.fromkeys(map(_escaped, needed)))
+    needed = [*_generator(), *(file for each in inputs for file in _behind(each.absolute()))]
+    words = list(dict.fromkeys(_escaped(speakable(file)) for file in needed))
     # As targets too, so that a build goes on once one is removed. With %, it would be a pattern.
     removable = [word for word in words if "%" not in word]
     lines = [f"{' '.join(map(_escaped, targets))}: {' '.join(words)}", f"{' '.join(removable)}:"]
-    return os.fsencode("".join(f"{line}\n" for line in lines))
+    return Depfile(path, os.fsencode("".join(f"{line}\n" for line in lines)), links)
 
 
 def _generator() -> list[Path]:

@@ -4,18 +4,20 @@ import json
 import math
 import os
 import re
+import shlex
 import shutil
 import signal
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from c_program import CC, STRICT
 from keras_files import h5_config
 from projects import LPCNET, QUICK, ROOT, cli, dates, edit_weights, require, shell, write_tiny
 
 import nnetgen
-from nnetgen.build_rules import CMAKE_DIR
+from nnetgen.build_rules import CMAKE_DIR, MAKEFILE
 
 CMAKE = f"-Dnnetgen_DIR={CMAKE_DIR}"
 # For each example: its tools, how to set its precision, how to build it, and how to test it.
@@ -202,8 +204,65 @@ def test_a_depfile_lists_the_architecture_and_keeps_odd_names_whole(tmp_path):
     os.utime(arch, (0, target.stat().st_mtime + 1))
     shell("make", "--question", target, cwd=tmp_path, status=1)
     assert "is an input" in cli(model, "-o", tmp_path, "--depfile", model, status=2).stderr
-    odd = model.rename(tmp_path / "a;b.h5")
-    assert "';'" in cli(odd, "-o", tmp_path, "--depfile", tmp_path / "m.d", status=2).stderr
+    odd = tmp_path / "a;b"
+    assert "';'" in cli(model, "-o", odd, "--depfile", tmp_path / "m.d", status=2).stderr
+
+
+RULES = {
+    "make": ("Makefile", "-include out/m.d\nout/m.h:\n\tsh generate\n"),
+    "ninja": (
+        "build.ninja",
+        "rule nnetgen\n command = sh generate\n depfile = out/m.d\n deps = gcc\n"
+        "build out/m.h: nnetgen\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", RULES)
+def test_odd_paths_rebuild_when_they_change_and_only_then(tool, tmp_path):
+    require(tool)
+    (folder := tmp_path / "it's <b&w> *?^`" / "run(1)").mkdir(parents=True)
+    (front := folder / "mel[1].json").write_text('{"preset": "librosa", "sr": 8000, "n_mels": 5}')
+    np.savez(data := folder / "a;b.npz", input_0=np.random.default_rng(0).normal(size=(2, 9000)))
+    model = write_tiny(tmp_path / "model(2)")
+    options = ["--front-end", front, "--calibrate", data, "--activations", "int8"]
+    options += ["--keep-float", "front_end", "--name", "m", "-o", "out", "--depfile", "out/m.d"]
+    (tmp_path / "generate").write_text(shlex.join(map(str, ["nnetgen", model, *options])))
+    name, rules = RULES[tool]
+    (tmp_path / name).write_text(rules)
+
+    def is_due():
+        return "sh generate" in shell(
+            tool, "-n", *["-v"] * (tool == "ninja"), "out/m.h", cwd=tmp_path
+        )
+
+    shell(tool, "out/m.h", cwd=tmp_path)
+    for path in (model, front, data):
+        assert not is_due()
+        os.utime(path, (0, (tmp_path / "out" / "m.h").stat().st_mtime + 9))
+        assert is_due()
+        os.utime(path, (0, 1))
+
+
+def test_make_and_cmake_take_a_package_in_an_odd_folder(tmp_path):
+    require("make", "cmake", "ninja")
+    (project := tmp_path / "o'brien & co").mkdir()
+    write_tiny(project / "run(1)")
+    (project / "Makefile").write_text(
+        f"include {MAKEFILE}\n"
+        "$(call nnetgen_add_model,net,run(1),out,--package zephyr --shared-scratch)\n"
+        "all: $(net_OBJECTS)\n"
+    )
+    shell("make", "all", cwd=project)
+    shell("make", "--question", "all", cwd=project)
+    shell("make", "check-net", cwd=project)
+    (project / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(demo C)\nfind_package(nnetgen REQUIRED)\n"
+        'nnetgen_add_model(net MODEL "run(1)" OPTIONS --package=arduino)\n'
+    )
+    shell("cmake", "-GNinja", "-Bbuild", CMAKE, cwd=project)
+    shell("ninja", "-Cbuild", cwd=project)
+    assert "Generating" not in shell("ninja", "-Cbuild", "-n", cwd=project)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -9,8 +9,10 @@ from c_program import graph_of
 from nnetgen import passes
 from nnetgen.ir import Builder, DType, Window, evaluate, ops
 from nnetgen.ir.phases import Phase, phases
+from nnetgen.nn.complex_numbers import magnitude
 from nnetgen.nn.conv import convolve
 from nnetgen.nn.indexing import one_hot
+from nnetgen.nn.signal import rfft
 from nnetgen.options import CodeOptions
 from nnetgen.passes import Settings
 
@@ -184,6 +186,11 @@ CASES = {
         passes.fuse_activations,
         lambda x, *_: twice(dense(x), lambda y: build.activate(y, "relu")),
         {"Unary": 1, "Linear": 1},
+    ),
+    "a filter bank": (
+        passes.find_filter_banks,
+        lambda x, *_: [build.linear(magnitude(build, rfft(build, x, 16), 2), np.eye(9, 6))],
+        {"Linear": 0, "FilterBank": 1},
     ),
     "all": (
         passes.optimize,

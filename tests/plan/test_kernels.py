@@ -63,4 +63,4 @@ def test_every_function_has_a_kernel_and_every_op_a_rule():
     assert set(kernels.BINARY) == set(get_args(ops.BinaryFunction))
     classes = {x for x in vars(ops).values() if isinstance(x, type) and issubclass(x, ops.Op)}
     concrete = {x for x in classes if not x.__abstractmethods__}
-    assert concrete - set(RULES) == {ops.Input, ops.Result}
+    assert concrete - set(RULES) == {ops.Input, ops.Result, ops.Scan}

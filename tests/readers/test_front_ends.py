@@ -1,11 +1,11 @@
 """--front-end: each preset against its own library, and each way to join a model."""
 
 import json
-import os
 
 import boards
 import c_program
 import keras_cases as cases
+import librosa
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -18,9 +18,6 @@ from nnetgen.ir.evaluator import evaluate
 
 keras = cases.framework(cases.KERAS_3)
 layers = keras.layers
-# Compiling its loops would take far longer than running them.
-os.environ["NUMBA_DISABLE_JIT"] = "1"
-import librosa  # noqa: E402
 
 
 def sound(samples=6000, seed=0):

@@ -17,14 +17,14 @@ from nnetgen.model import Source
 from nnetgen.options import ReadOptions
 from nnetgen.passes import Settings, optimize
 from nnetgen.readers import onnx
-from nnetgen.readers.onnx import folding, operators
+from nnetgen.readers.onnx import classical, folding, operators, sequences
 
 # Inputs that are weights or settings in a real model, from this position on. The tests feed them.
 STORED_FROM = {
     **dict.fromkeys(
         (
-            "CastLike Conv ConvTranspose CumSum Dropout Expand GRU LSTM OneHot Pad RNN Reshape "
-            "Resize Slice Split Squeeze Tile Trilu Unsqueeze Upsample QuantizeLinear "
+            "CastLike Conv ConvTranspose CumSum DFT Dropout Expand GRU LSTM OneHot Pad RNN Reshape "
+            "Resize STFT Slice Split Squeeze Tile Trilu Unsqueeze Upsample QuantizeLinear "
             "DequantizeLinear QLinearConv QLinearMatMul ConvInteger MatMulInteger"
         ).split(),
         1,
@@ -34,6 +34,8 @@ STORED_FROM = {
 }
 WITH_STORED_INDICES = {"GatherElements", "GatherND", "ScatterElements", "ScatterND", "Scatter"}
 CLAIMED = {*operators.VISITORS, *operators.FOLDED, "Constant"}
+# Their node tests give or take sequences, or feed a loop its length. Other tests cover them.
+ALSO_READ = {"Loop", "Scan", *sequences.VISITORS, *classical.VISITORS}
 # Why a case of an operator that we claim may be refused. docs/frameworks.md lists these.
 REASONS = re.compile(
     "its type is|training mode|is empty|takes a diagonal|its Indices|"
@@ -131,7 +133,7 @@ def test_a_claimed_operator_is_refused_only_for_a_documented_reason():
 def test_the_manual_lists_the_operators():
     page = (Path(__file__).parents[2] / "docs/frameworks.md").read_text(encoding="utf-8")
     table = page.partition("### Operators")[2].partition("\n\nThese")[0]
-    assert set(re.findall(r"`(\w+)`", table)) == CLAIMED | folding.ONLY_CONSTANT
+    assert set(re.findall(r"`(\w+)`", table)) == CLAIMED | ALSO_READ | folding.ONLY_CONSTANT
 
 
 def test_every_operator_that_we_claim_has_a_passing_case():

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nnetgen.errors import NnetgenError
-from nnetgen.readers.common import files
+from nnetgen.readers.common import files, frameworks
 
 
 def describe_failure(error: BaseException, path: Path) -> str:
@@ -17,7 +17,7 @@ def describe_failure(error: BaseException, path: Path) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == str(path)]
     where = f"{path}, line {lines[-1]}" if lines else str(path)
-    return f"{where}: {type(error).__name__}: {error}"
+    return f"{where}: {type(error).__name__}: {frameworks.summary(error)}"
 
 
 @contextmanager

@@ -1,17 +1,22 @@
 """Reads --arch, and saves live Keras models so that they can be read like any file."""
 
+import os
+import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from nnetgen.errors import NnetgenError
-from nnetgen.readers.common import files, scripts
-from nnetgen.readers.keras.as_keras_2 import importing_keras_2
+from nnetgen.readers.common import files, frameworks, scripts
+from nnetgen.readers.keras.as_keras_2 import importing_keras_2, is_users
 from nnetgen.readers.keras.container import json_of, open_container, recognises
 from nnetgen.readers.keras.user_code import UserCode, is_keras_3
 
@@ -30,28 +35,54 @@ LIVE: "WeakValueDictionary[Path, Any]" = WeakValueDictionary()
 
 def read(arch: str, is_for_keras_2: bool) -> Architecture:
     file, _, name = arch.rpartition(":")
+    path = Path(file if file.endswith(".py") else arch)
+    as_keras_2 = importing_keras_2(path.parent)
     if file.endswith(".py"):
-        model = _under_either(Path(file), lambda: _built(Path(file), name), False, is_for_keras_2)
+        build = partial(_built, path, name)
+        first: list[Callable[[], Any]] = [lambda: _runnable(build()), as_keras_2(build)]
+        model = _first_that_works(path, *first * is_for_keras_2, build)
         with tempfile.TemporaryDirectory() as folder:
             config, version = _config_in(save_live(model, Path(folder)))
-        return Architecture(config, version, Path(file), UserCode(Path(file), model))
-    path = Path(arch)
+        return Architecture(config, version, path, UserCode(path, model))
     if path.suffix == ".py":
-        names = _under_either(path, lambda: scripts.run(path, "--arch"), is_for_keras_2, False)
+        run = partial(scripts.run, path, "--arch")
+        names = _first_that_works(path, *[as_keras_2(run)] * is_for_keras_2, run)
         return Architecture(None, None, path, UserCode(path, names=names))
     return Architecture(*_described_in(path), path)
 
 
-def _under_either(path: Path, run: Callable[[], Any], *as_keras_2: bool) -> Any:
-    """Runs the user's code as it is or as code for Keras 2, in that order until one way works."""
+def _first_that_works(path: Path, *attempts: Callable[[], Any]) -> Any:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     errors = []
-    for is_redirected in dict.fromkeys(as_keras_2):
+    for attempt in attempts:
+        known = set(sys.modules)
         try:
-            with importing_keras_2(path.parent) if is_redirected else nullcontext():
-                return run()
+            return attempt()
         except NnetgenError as error:
             errors.append(error)
+        # The next attempt may import another Keras into the same files.
+        for name in sys.modules.keys() - known:
+            if is_users(getattr(sys.modules[name], "__dict__", {}).get("__file__"), path.parent):
+                del sys.modules[name]
     raise errors[0]
+
+
+def _runnable(model: Any) -> Any:
+    """Keras 3 builds a model of layers for Keras 2, and then lacks what their `call` uses."""
+    if any(map(_is_custom, model._flatten_layers())):
+        with frameworks.quiet():
+            try:
+                zeros = [np.zeros([n or 1 for n in x.shape]) for x in model.inputs]
+                model(zeros if zeros[1:] else zeros[0])
+            except AttributeError as error:
+                raise NnetgenError(f"--arch: {frameworks.summary(error)}") from None
+            except Exception:  # such as that one step is too few
+                pass
+    return model
+
+
+def _is_custom(layer: Any) -> bool:
+    return type(layer).__module__.partition(".")[0] not in ("keras", "tf_keras")
 
 
 def _described_in(path: Path) -> tuple[Any, str | None]:
@@ -110,11 +141,10 @@ def save_live(model: Any, folder: Path) -> Path:
 def _with_some_config(model: Any) -> Iterator[None]:
     """A layer that is traced needs none, and many have no get_config that works."""
     with ExitStack() as stack:
-        for layer in model._flatten_layers():
-            if type(layer).__module__.partition(".")[0] not in ("keras", "tf_keras"):
-                try:
-                    layer.get_config()
-                except Exception:
-                    vars(layer)["get_config"] = {"name": layer.name, "trainable": True}.copy
-                    stack.callback(vars(layer).pop, "get_config")
+        for layer in filter(_is_custom, model._flatten_layers()):
+            try:
+                layer.get_config()
+            except Exception:
+                vars(layer)["get_config"] = {"name": layer.name, "trainable": True}.copy
+                stack.callback(vars(layer).pop, "get_config")
         yield

@@ -39,8 +39,10 @@ def _module(name: str) -> Any:
     return import_module(f"tf_{name}" if find_spec(f"tf_{name}") else f"tf_keras.src{name[5:]}")
 
 
-def _is_users(file: Path, folder: Path) -> bool:
-    return file.is_relative_to(folder) and "site-packages" not in file.parts
+def is_users(file: object, folder: Path) -> bool:
+    """Whether a module's file is the user's own, and not a package that is installed there."""
+    path = Path(file).resolve() if isinstance(file, str) else Path()
+    return path.is_relative_to(folder.resolve()) and "site-packages" not in path.parts
 
 
 @contextmanager
@@ -54,7 +56,7 @@ def importing_keras_2(folder: Path) -> Iterator[None]:
     ) -> Any:
         plain, file = name.removeprefix("tensorflow."), (globals or {}).get("__file__")
         is_keras = plain.partition(".")[0] == "keras" and not level and (fromlist or plain == name)
-        if is_keras and file and _is_users(Path(file).resolve(), folder.resolve()):
+        if is_keras and is_users(file, folder):
             return _module(plain if fromlist else "keras")
         return usual(name, globals, locals, fromlist, level)
 

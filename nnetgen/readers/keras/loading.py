@@ -91,9 +91,10 @@ def _assemble(path: Path, container: Container, options: ReadOptions, wired: boo
             f"{version.text}. Meanings follow the weights; --keras-version overrides that."
         )
     plugins = load_plugins(options.plugins)
-    assignment = Assignment(model, store, described_by.major > 2, options.arch is not None)
+    assignment = Assignment(model, store, described_by.major > 2, bool(options.arch or is_keras_1))
     if is_keras_1:
         keras_1.convert_weights(model)
+        assignment.warnings.clear()  # It always went by order, and left some names unsaved.
     warnings += [*assignment.warnings, *_remarks(model, plugins)]
     description = f"Keras {version.text}, {container.description}"
     source = Source(path, options, "Keras", description, (*files, *map(Path, options.plugins)))

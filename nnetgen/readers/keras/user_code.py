@@ -55,7 +55,7 @@ class UserCode:
         return found if callable(found) else None
 
     def failure(self, error: Exception) -> LayerError:
-        cause = frameworks.summary(Exception(describe_failure(error, self.file)))
+        cause = describe_failure(error, self.file)
         return LayerError(f"its code fails at {cause}", "Correct it, or describe it with --plugin.")
 
 

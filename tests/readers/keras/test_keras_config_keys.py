@@ -55,7 +55,17 @@ for rank, shapes in enumerate((SEQUENCE, IMAGE, VOLUME), 1):
     SPECIMENS.update({f"DepthwiseConv{rank}D": (shapes, 3)} if rank < 3 else {})
 
 # Classes with no Keras config to vary here. Other tests cover them.
-ELSEWHERE = ("InputLayer", "Lambda", "OpLayer", "Cell", "CuDNN", "Random", "MDense", "diff_Embed")
+ELSEWHERE = (
+    "InputLayer",
+    "Lambda",
+    "OpLayer",
+    "Cell",
+    "CuDNN",
+    "Random",
+    "MDense",
+    "diff_Embed",
+    "Spectrogram",
+)
 ALIASES = ("SyncBatchNormalization", "BatchNormalizationV1", "BatchNormalizationV2")
 VALUES = {
     "activation": ["softsign"],

@@ -146,7 +146,7 @@ def test_the_example_is_pruned_and_quantised():
         assert not (weights * 128 % 1).any()
     off_diagonal = gru_a.recurrent_kernel * np.tile(1 - np.eye(gru_a.units), 3)
     blocks = off_diagonal.reshape(gru_a.units // 4, 4, -1, 8).any(axis=(1, 3))
-    assert blocks.mean() == pytest.approx(0.15, abs=0.01)
+    assert blocks.mean() == pytest.approx(np.mean([0.2, 0.2, 0.4]), abs=0.01)  # as in train.py
 
 
 @pytest.mark.parametrize(

@@ -161,8 +161,9 @@ def test_an_unknown_operator_is_named(tmp_path):
 
 
 def test_the_manual_lists_the_operators():
+    own = {kind for kind in call.VISITORS if not kind.startswith("custom")}
     table = MANUAL.partition("| Kind | Operators |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(\w+)`", table)) == {*call.VISITORS, *variables.OPERATORS}
+    assert set(re.findall(r"`(\w+)`", table)) == own | {"IF", "WHILE", *variables.OPERATORS}
     in_floats = re.findall(r"`(\w+)`", table.partition("Only in floats")[2])
     assert set(in_floats) == set(call.VISITORS) - call.IN_INTEGERS
 

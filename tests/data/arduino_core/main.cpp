@@ -1,0 +1,9 @@
+#include <stdlib.h>
+
+#include "Arduino.h"
+
+int main() {
+  setup();
+  loop();
+  exit(0);
+}
