@@ -218,7 +218,7 @@ def test_every_unsupported_node_is_named_at_once(tmp_path):
         d = Loop<body = once (int64 i, bool go) => (bool go) {}>(n, )
     }"""
     message = refusal(write(tmp_path / "m.onnx", text, n=3))
-    for words in ("slope", "b (Det)", "c (QuantizeLinear)", "while loop"):
+    for words in ("slope", "b (Det)", "c (QuantizeLinear)", "d (Loop)"):
         assert words in message
 
 

@@ -38,7 +38,7 @@ CLAIMED = {*operators.VISITORS, *operators.FOLDED, "Constant"}
 ALSO_READ = {"Loop", "Scan", *sequences.VISITORS, *classical.VISITORS}
 # Why a case of an operator that we claim may be refused. docs/frameworks.md lists these.
 REASONS = re.compile(
-    "its type is|training mode|is empty|takes a diagonal|its Indices|"
+    "it is a sequence|its type is|training mode|is empty|takes a diagonal|its Indices|"
     "no operator of ONNX's own|tf_crop_and_resize|keep_aspect_ratio_policy|reduction of 'mean'|"
     r"ShapeInferenceError|cannot reshape|\((Sequence|Optional)\w*\)"
 )

@@ -127,7 +127,7 @@ def test_a_module(tmp_path, modules, function):
 
 def test_every_module_has_a_case():
     kinds = {module.kind.partition(".")[2] for modules, _ in CASES for module in modules}
-    assert set(VISITORS) - kinds == {"ReLU"}  # which is inside a branch
+    assert set(VISITORS) - kinds == {"ReLU", "LookupTable", "OneHot"}  # in a branch, or in nngraph's tests
 
 
 def small():
@@ -146,7 +146,7 @@ def test_the_network_is_found_in_a_checkpoint(tmp_path):
     checkpoint["self"] = checkpoint
     path = write(tmp_path / "checkpoint.t7", checkpoint)
     assert "--key: protos.cnn (nn.Sequential), protos.lm (nn.gModule)" in refusal(path, **SHAPE)
-    assert "nngraph" in refusal(path, key="protos.lm", **SHAPE)
+    assert "nodes is damaged" in refusal(path, key="protos.lm", **SHAPE)
     expected = F.max_pool2d(conv(T(X)).relu(), (3, 2), (2, 1)).numpy()
     (y,) = nnetgen.compile(nnetgen.load(path, key="protos.cnn", **SHAPE)).run([X])
     np.testing.assert_allclose(y, expected, atol=1e-5)

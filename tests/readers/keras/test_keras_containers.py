@@ -258,8 +258,7 @@ def test_meaning_follows_the_version(saved_by, override, slope, tmp_path):
 
 
 def test_versions_that_are_refused(tmp_path):
-    assert "Keras 1" in refusal(write_dense(tmp_path / "a.h5", "1.2.2"))
-    assert "Keras 1" in refusal(write_h5(tmp_path / "b.h5", None, {"d": {}}, None))
+    assert "reads 1.0 to 3.x" in refusal(write_dense(tmp_path / "a.h5", "0.3.3"))
     assert "--keras-version" in refusal(write_dense(tmp_path / "c.h5", "4.0.0"))
     assert "'new'" in refusal(write_dense(tmp_path / "d.h5"), keras_version="new")
     assert read(write_dense(tmp_path / "e.h5", None), keras_version="2.2.4").entries
