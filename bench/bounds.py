@@ -21,10 +21,8 @@ def contenders(name: str, case: Case) -> list[Contender]:
         folder, sources = BUILD / case.name / f"{name}-{form}", library.drivers("bounds.c")
         built = opened(library.build(folder, sources, ["bounds.c"], [*flags, *macros]))
         found += [
-            Contender(
-                f"{precision}-{limit}", built, None, form, f"bench_{precision}_{limit}", steps
-            )
-            for precision in PRECISIONS
+            Contender(f"{kind}-{limit}", built, None, form, f"bench_{kind}_{limit}", steps=steps)
+            for kind in PRECISIONS
             for limit in LIMITS
         ]
     return found

@@ -61,7 +61,9 @@ def test_the_readme_leads_to_a_program_that_matches_keras(tmp_path):
     (tmp_path / "main.c").write_text(_PROGRAM % (include, body))
     (x,) = cases.make_inputs(model)
     x[0].tofile(tmp_path / "frames")
-    printed = shell("sh", "-ec", f"cc {QUICK} -Ibuild main.c build/*.c -lm; ./a.out < frames", cwd=tmp_path)
+    printed = shell(
+        "sh", "-ec", f"cc {QUICK} -Ibuild main.c build/*.c -lm; ./a.out < frames", cwd=tmp_path
+    )
     cases.assert_close([np.float32(printed.split())], [cases.predict(model, [x])[0][0]])
 
 
@@ -88,7 +90,9 @@ def test_a_tflite_model(page, tmp_path):
     require_board("cortex-m4")
     x, y = T("int8", (1, 9), 0.1), T("int8", (1, 4), 0.25)
     weights = T("int8", np.arange(-18, 18).reshape(4, 9), 0.02)
-    (tmp_path / "model.tflite").write_bytes(flatbuffer([op("FULLY_CONNECTED", [x, weights, None], y)]))
+    (tmp_path / "model.tflite").write_bytes(
+        flatbuffer([op("FULLY_CONNECTED", [x, weights, None], y)])
+    )
     follow(page, tmp_path)
     assert len([*tmp_path.rglob("kws.c")]) == (3 if page == "packages" else 1)
 

@@ -70,6 +70,7 @@ def test_integers_are_exact_and_wrap_as_in_numpy(level, tmp_path):
         graphs[dtype] = graph_of(rows, [digits(x) for x in results])
         data[dtype] = indices, expected
     flags = [level, "-fstrict-aliasing", *(c_program.SANITIZERS if level == "-O0" else [])]
+    flags.append("-DNNET_NO_DISPATCH")
     for dtype, compiled in c_program.build(graphs, tmp_path, flags).items():
         indices, expected = data[dtype]
         for outputs in (compiled.run(indices), evaluate(graphs[dtype], indices)):

@@ -9,7 +9,6 @@ import json
 import keras
 import numpy as np
 import pytest
-import torch
 from outcomes import assert_gives, assert_survives_damage, noise, refusal
 from projects import DATA
 
@@ -110,6 +109,7 @@ def test_rtneurals_export_of_a_keras_model(tmp_path):
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU"])
 def test_automated_guitar_amp_modelling(kind, tmp_path):
+    torch = pytest.importorskip("torch")
     parts = {"rec": getattr(torch.nn, kind)(2, 6), "lin": torch.nn.Linear(6, 1)}
     settings = {
         "model": "SimpleRNN",

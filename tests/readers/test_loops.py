@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-import torch
 from onnx_files import by_runtime, write
 from outcomes import (
     assert_c_matches_source,
@@ -69,24 +68,9 @@ def test_a_scan_in_other_directions_and_axes(tmp_path):
     assert_survives_damage(path, 120)
 
 
-class Scripted(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.project, self.mix = torch.nn.Linear(3, 16), torch.nn.Linear(4, 16, bias=False)
-
-    def forward(self, x):
-        projected, items = self.project(x), []
-        h, c = torch.zeros(1, 4), torch.zeros(1, 4)
-        for index in range(x.size(1)):
-            i, f, g, o = (projected[:, index] + self.mix(h)).chunk(4, 1)
-            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
-            h = o.sigmoid() * c.tanh()
-            items.append(h)
-        return torch.stack(items, 1)
-
-
 def test_a_loop_from_torchscript_appends_to_a_list(tmp_path):
-    module, path, x = Scripted(), tmp_path / "model.onnx", noise(1, 21, 3) * 3
+    torch, networks = map(pytest.importorskip, ("torch", "torch_networks"))
+    module, path, x = networks.LoopOfSteps(), tmp_path / "model.onnx", noise(1, 21, 3) * 3
     names = {"input_names": ["x"], "dynamic_axes": {"x": {1: "time"}}}
     torch.onnx.export(torch.jit.script(module), (torch.tensor(x),), path, dynamo=False, **names)
     assert loops_and_cells(path) == ["lstm"] and graph_of(path).streams

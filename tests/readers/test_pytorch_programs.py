@@ -4,8 +4,6 @@ import copy
 
 import numpy as np
 import pytest
-import safetensors.torch
-import torch
 from outcomes import (
     assert_c_matches_source,
     assert_gives,
@@ -15,10 +13,12 @@ from outcomes import (
     noise,
     refusal,
 )
-from torch import nn
 
 import nnetgen
 from nnetgen.ir import evaluate
+
+torch, safetensors = map(pytest.importorskip, ("torch", "safetensors.torch"))
+nn = torch.nn
 
 STREAM = {"input_shapes": {"": (1, None, 3)}}
 
@@ -140,7 +140,7 @@ class Gain(torch.nn.Module):
 def test_safetensors(tmp_path):
     (script := tmp_path / "net.py").write_text(NET)
     gain, x = torch.tensor([1.5, -2, 3], dtype=torch.bfloat16), noise(1, 4, 3)
-    safetensors.torch.save_file({"model.gain": gain}, path := tmp_path / "model.safetensors")
+    safetensors.save_file({"model.gain": gain}, path := tmp_path / "model.safetensors")
     assert_gives(path, [x], [x * [1.5, -2, 3]], arch=f"{script}:Gain", **STREAM)
     assert_survives_damage(path, 24, arch=f"{script}:Gain", **STREAM)
 

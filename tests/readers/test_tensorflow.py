@@ -179,7 +179,9 @@ def test_a_while_loop_is_refused_by_name(tmp_path):
         x = v1.placeholder(tf.float32, [1, 3], "x")
         tf.identity(tf.while_loop(lambda y: tf.reduce_sum(y) < 9, lambda y: [y * y + 1], [x]), "y")
     tf.io.write_graph(graph, str(tmp_path), "loop.pb", False)
-    assert "the length of its loop depends on the data" in refusal(tmp_path / "loop.pb", outputs=["y"])
+    assert "the length of its loop depends on the data" in refusal(
+        tmp_path / "loop.pb", outputs=["y"]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -66,6 +66,7 @@ CASES = [
      lambda x: F.pad(x[..., ::2, ::2].tanh(), (0, 1), value=-1)),
     ([nn("SpatialConvolutionMM", weight=K, bias=B, nOutputPlane=4, kH=3, kW=2)],
      lambda x: F.conv2d(x, T(K), T(B))),
+    ([nn("Select", dimension=3, index=-2)], lambda x: x[:, :, -2]),
     # A View drops a batch of 1, unless what follows needs it.
     ([ROWS, nn("SoftMax")], lambda x: x.view(7, 24).softmax(1)),
     ([nn("View", size=np.int64([4, 42])), nn("Transpose", permutations=[[1, 2]])],
@@ -127,7 +128,11 @@ def test_a_module(tmp_path, modules, function):
 
 def test_every_module_has_a_case():
     kinds = {module.kind.partition(".")[2] for modules, _ in CASES for module in modules}
-    assert set(VISITORS) - kinds == {"ReLU", "LookupTable", "OneHot"}  # in a branch, or in nngraph's tests
+    assert set(VISITORS) - kinds == {
+        "ReLU",
+        "LookupTable",
+        "OneHot",
+    }  # in a branch, or in nngraph's tests
 
 
 def small():

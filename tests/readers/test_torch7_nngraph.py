@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 from outcomes import assert_gives, assert_survives_damage, graph_of, noise, refusal
 from t7_files import Lua, nn, write
 
 from nnetgen.ir import evaluate
+
+torch = pytest.importorskip("torch")
 
 UNITS = 4
 

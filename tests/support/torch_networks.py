@@ -121,3 +121,21 @@ class Remembering(Checked):
     def forward(self, x):
         self.total = self.total + x.mean()
         return x + self.total
+
+
+class LoopOfSteps(nn.Module):
+    """An LSTM written as a loop, for TorchScript."""
+
+    def __init__(self):
+        super().__init__()
+        self.project, self.mix = nn.Linear(3, 16), nn.Linear(4, 16, bias=False)
+
+    def forward(self, x):
+        projected, items = self.project(x), []
+        h, c = torch.zeros(1, 4), torch.zeros(1, 4)
+        for index in range(x.size(1)):
+            i, f, g, o = (projected[:, index] + self.mix(h)).chunk(4, 1)
+            c = f.sigmoid() * c + i.sigmoid() * g.tanh()
+            h = o.sigmoid() * c.tanh()
+            items.append(h)
+        return torch.stack(items, 1)

@@ -66,7 +66,9 @@ def plain(model: onnx.ModelProto, path: Path, released_form: bool) -> onnx.Model
     if sum(map(_count, model.graph.initializer)) > limits.WEIGHTS:
         raise NnetgenError(f"{path} is past the limit of {limits.WEIGHTS:,} weights.")
     if opset < 9 and any(node.op_type == "Scan" for node in every_node(model.graph)):
-        raise NnetgenError(f"{path} has the Scan of opset 8. Export it with {OLDEST_OPSET} or later.")
+        raise NnetgenError(
+            f"{path} has the Scan of opset 8. Export it with {OLDEST_OPSET} or later."
+        )
     if opset < OLDEST_OPSET:
         with frameworks.working(
             f"{path} has opset {opset}. Export it with {OLDEST_OPSET} or later"

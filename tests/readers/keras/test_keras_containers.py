@@ -16,7 +16,6 @@ from keras_files import (
     read,
     refusal,
     write_dense,
-    write_h5,
     write_zip,
     zip_members,
 )
