@@ -138,13 +138,18 @@ def _plan_version_1(model: Model, options: CodeOptions) -> Plan:
     if any(map(inexact_layer, model.entries.values())):
         model = replace(model, samples=())
     planned = _lower(model, _optimize(graphs, version1.LATE_PASSES, options), options)
-    description = version1.describe(planned, graphs, options)
-    return replace(planned, file=layout.lay_out(1, planned.data, description))
+    return _with_file(planned, 1, version1.describe(planned, graphs, options))
 
 
 def _plan_version_2(model: Model, options: CodeOptions) -> Plan:
     planned = _lower(model, _optimize(model.entries, PASSES, options), options)
-    return replace(planned, file=layout.lay_out(2, planned.data, version2.describe(planned)))
+    return _with_file(planned, 2, version2.describe(planned))
+
+
+def _with_file(planned: Plan, version: int, description: str) -> Plan:
+    if rate := planned.properties.get("sample_rate"):  # which is compiled in, as a macro
+        description += f"sample_rate {rate}\n"
+    return replace(planned, file=layout.lay_out(version, planned.data, description))
 
 
 def _warn_of_inexact_integers(model: Model) -> None:

@@ -91,6 +91,15 @@ function(nnetgen_add_model name)
   if(NOT MSVC)
     target_link_libraries(${name} PUBLIC m)
   endif()
+  # So that it links into a plug-in. Bare metal has no shared libraries.
+  get_property(has_shared_libraries GLOBAL PROPERTY TARGET_SUPPORTS_SHARED_LIBS)
+  if(has_shared_libraries AND NOT DEFINED CMAKE_POSITION_INDEPENDENT_CODE)
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  endif()
+  # With no build type CMake does not optimise, and the kernels are then 70 times slower.
+  if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang" AND NOT " ${CMAKE_C_FLAGS}" MATCHES " -O")
+    target_compile_options(${name} BEFORE PRIVATE "$<$<CONFIG:>:-O2>")
+  endif()
 
   if(arg_CHECK OR DEFINED arg_CHECK_OPTIONS)
     # Called in a function, enable_testing would have no effect.

@@ -57,7 +57,7 @@ def _entry(entry: EntrySummary) -> None:
     table(("Layer", "Class", "Shape", "MACs", "Weights", "State", "Scratch"), layers, 3)
     say(
         f"{entry.macs:,} multiply-adds for each {'step' if entry.streams else 'run'}. "
-        f"State: {entry.state:,} bytes, and {entry.scratch:,} of shared scratch."
+        f"State: {entry.state:,} bytes, and {entry.scratch:,} of scratch."
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 CONTRIBUTORS = 5
 _WAYS_OUT = {
-    "flash": "--precision int8 shrinks the weights, and --optimize size the code and the tables.",
+    "flash": "--optimize size shrinks the code and the tables, and --precision int8 float weights.",
     "RAM": "--optimize size shrinks the scratch. A model that streams keeps only its windows.",
 }
 

@@ -111,7 +111,10 @@ def _pointer_size(options: CodeOptions) -> int:
 
 def _build(plan: Plan, options: CodeOptions, weights: int) -> tuple[Footprint | None, str]:
     """The target's footprint, or else why there is none."""
-    board = choose_board(options)
+    # A package is checked on this machine, but must fit the board that it is tuned for.
+    board = choose_board(options) or (
+        find_target(options.target).board if options.package else None
+    )
     if board is None:
         return None, "Give a --target to count code and stack too."
     try:
@@ -137,7 +140,7 @@ def _ram_parts(entries: Sequence[EntrySummary], built: Footprint | None) -> Coun
     parts = Counter({"stack": built.stack, "the C library": built.library_ram} if built else {})
     for entry in entries:
         widest = max(entry.layers, key=lambda layer: layer.scratch)
-        parts[f"shared scratch, of which {widest.name} needs the most"] += entry.scratch
+        parts[f"scratch, of which {widest.name} needs the most"] += entry.scratch
         parts["bookkeeping"] += entry.state - sum(layer.state for layer in entry.layers)
         for layer in entry.layers:
             parts[f"state of {layer.name}"] += layer.state

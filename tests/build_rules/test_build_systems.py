@@ -292,3 +292,25 @@ def test_the_paths_are_printed_without_loading_numpy():
     folder = shell(sys.executable, "-c", script, "--cmake-dir").rstrip("\n")
     assert Path(folder, "nnetgenConfig.cmake").is_file()
     assert Path(cli("--makefile").stdout.rstrip("\n")).is_file()
+
+
+@pytest.mark.parametrize(("flags", "level"), [("", "-O2"), ("-O1", "-O1")])
+def test_cmake_links_an_optimised_model_into_a_shared_library(flags, level, project):
+    require("cmake", "ninja")
+    (project / "plugin.c").write_text('#include "one.h"\nvoid start(one_state *s) { one_init(s); }')
+    (project / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(plugin C)\nfind_package(nnetgen REQUIRED)\n"
+        'nnetgen_add_model(one MODEL "model one.h5")\n'
+        "add_library(plugin SHARED plugin.c)\ntarget_link_libraries(plugin PRIVATE one)\n"
+    )
+    shell(
+        "cmake",
+        "-GNinja",
+        "-Bbuild",
+        CMAKE,
+        f"-DCMAKE_C_FLAGS={flags} -DNNET_PORTABLE",
+        cwd=project,
+    )
+    commands = shell("ninja", "-v", "-C", "build", cwd=project).splitlines()
+    (compiling,) = (x for x in commands if x.endswith(("/one.c", '/one.c"', "/one.c'")))
+    assert re.findall(r" (-O\w)", compiling) == [level] and "-fPIC" in compiling

@@ -10,6 +10,8 @@ import pytest
 import yaml
 from projects import DATA, LPCNET, ROOT, cli, require, shell, write_tiny
 
+import nnetgen
+
 REPORT = r"one: self-test passed\s+one: a step takes \d+\.\d{3} us"
 QEMU = "-display none -monitor none -serial none -nic none -semihosting-config enable=on -kernel"
 # For each board: the compiler, its flags, the linker's flags and the emulator.
@@ -168,3 +170,11 @@ def test_each_entry_point_is_timed(tmp_path):
 def test_a_package_holds_its_weights(tmp_path):
     result = cli(LPCNET, "-o", tmp_path, "--package", "zephyr", "--weights-file", status=2)
     assert "weights built in" in result.stderr and not any(tmp_path.iterdir())
+
+
+def test_a_budget_counts_the_code_of_a_package(tmp_path):
+    require("arm-none-eabi-gcc")
+    write_tiny(path := tmp_path / "one.h5")
+    weights = nnetgen.inspect(path, package="arduino").weights
+    with pytest.raises(nnetgen.NnetgenError, match="bytes of flash"):
+        nnetgen.generate(path, tmp_path / "out", package="arduino", max_flash=weights + 100)

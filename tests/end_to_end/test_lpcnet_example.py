@@ -31,8 +31,9 @@ def score(folder, *settings):
 
 def test_the_output_follows_the_input_only_with_trained_weights(folder, tmp_path):
     shell(sys.executable, folder / "make_model.py", tmp_path / "seeded.h5", "--end-to-end")
-    untrained = score(folder, f"MODEL={tmp_path / 'seeded.h5'}")
-    print("SCORES", untrained, score(folder), score(folder, "PRECISION=float32"))
+    # On this clip, five seeds give from 0.67 to 0.73 with training, and at most 0.42 without.
+    assert score(folder, f"MODEL={tmp_path / 'seeded.h5'}") < 0.5
+    assert score(folder) > 0.62
 
 
 def test_another_sample_rate_is_refused(folder):

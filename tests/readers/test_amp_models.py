@@ -72,6 +72,25 @@ def test_key_picks_a_size(tmp_path):
     assert "It holds 0 (" in refusal(path, key="2")
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_capture_at_another_rate_has_another_fingerprint(version, tmp_path):
+    def fingerprint(rate):
+        path = written(tmp_path / "amp.nam", NAM["lstm"] | {"sample_rate": rate})
+        nnetgen.generate(path, tmp_path, weights_file=True, weights_version=version)
+        return (tmp_path / "amp.bin").read_bytes()[8:16]
+
+    assert fingerprint(44_100) != fingerprint(48_000) == fingerprint(48_000.0)
+
+
+def test_aida_x_states_its_rate_as_text(tmp_path):
+    layer = {"type": "dense", "shape": [None, None, 1], "weights": [[[2]], [0]], "activation": ""}
+    model = {"in_shape": [None, None, 1], "layers": [layer]}
+    for stated in ({"samplerate": "48000"}, {"metadata": {"samplerate": "48000"}}):
+        header = nnetgen.sources(written(tmp_path / "amp.json", model | stated))["amp.h"]
+        assert "#define AMP_SAMPLE_RATE 48000\n" in header
+    assert "samplerate" in refusal(written(tmp_path / "amp.json", model | {"samplerate": "high"}))
+
+
 def test_nam_files_that_are_refused(tmp_path):
     model, path = NAM["wavenet"], tmp_path / "amp.nam"
     assert "weights" in refusal(written(path, model | {"weights": model["weights"][1:]}))

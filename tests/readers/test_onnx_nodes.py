@@ -96,7 +96,9 @@ def differs(case, results):
         rtol = 2e-3 if expected.dtype == np.float16 else case.rtol
         with np.errstate(over="ignore"):
             wanted = np.asarray(expected, np.float32)
-        if np.shape(result) != wanted.shape or not np.allclose(result, wanted, rtol, 1e-6, True):
+        # A bin that should be 0 is a difference of sums as large as the largest bin.
+        atol = np.spacing(wanted.max()) if case.name.startswith("test_dft") else 1e-6
+        if np.shape(result) != wanted.shape or not np.allclose(result, wanted, rtol, atol, True):
             return True
     return False
 

@@ -9,7 +9,7 @@ from nnetgen.ir import Builder, Node, Shape
 from nnetgen.model import Model, Source
 from nnetgen.options import ReadOptions
 from nnetgen.readers.common import files, frameworks, ports
-from nnetgen.readers.common.json_fields import Fields, is_number, size
+from nnetgen.readers.common.json_fields import Fields, is_number, numbers, size
 from nnetgen.readers.rtneural import guitar_amp_modelling
 from nnetgen.readers.rtneural.layers import VISITORS, lower
 
@@ -52,7 +52,9 @@ def _read(path: Path, file: Fields, options: ReadOptions) -> Model:
         y = build.multiply(y, _factor(file.number("out_gain")))
     graph = ports.make_graph(inputs, [("output", y)], {}, layers)
     rates = (x.members.get("samplerate") for x in (file.child("metadata", True), file))
-    rate = next(filter(is_number, rates), None)
+    rate = next(filter(None, rates), None)
+    if isinstance(rate, str):  # as AIDA-X's trainer writes it
+        rate = float(numbers(rate, "samplerate's digits"))
     properties = {} if rate is None else {"sample_rate": size(rate, "samplerate")}
     source = Source(path, options, "RTNeural", "RTNeural, JSON", (path,))
     return Model(source, {"": graph}, kinds, properties=properties)
