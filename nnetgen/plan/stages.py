@@ -1,9 +1,10 @@
 """Joins the stages of one layer into one function where they fit, and names what they declare."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from nnetgen.plan.names import Names, identifier
-from nnetgen.plan.program import Routine, Stage, Variable
+from nnetgen.plan.program import KernelCall, Routine, Stage, Variable, mentions
 
 # Bounds a function's stack frame, and the time that it takes to compile.
 MOST_DESCRIPTORS = 4
@@ -33,10 +34,20 @@ def name_stages(
             stage.result = (
                 stage.result if stage.result in needed or stage.buffers("local") else None
             )
+            _drop_unread_counts(stage)
             stage.name = names.claim(f"{prefix}_do_{identifier(stage.layer)}")
             local = Names(frozenset(variable.name for variable in stage.parameters))
             for struct in stage.structs:
                 struct.name = local.claim(struct.name)
+
+
+def _drop_unread_counts(stage: Stage) -> None:
+    """Compilers warn of them."""
+    read = {stage.result, *mentions(stage.body)}
+    stage.body = [
+        replace(x, result=None) if isinstance(x, KernelCall) and x.result not in read else x
+        for x in stage.body
+    ]
 
 
 def _fit_together(first: Stage, second: Stage) -> bool:

@@ -82,7 +82,7 @@ def test_two_arduino_libraries_run_in_one_sketch(board, tmp_path):
 def test_arduinos_manifests(tmp_path):
     folder = package("arduino", tmp_path / "One")
     lines = (folder / "library.properties").read_text().splitlines()
-    properties = dict(line.split("=", 1) for line in lines)
+    properties = dict(line.split("=", 1) for line in lines if line[0] != "#")
     required = "name version author maintainer sentence paragraph category url architectures"
     assert all(map(properties.get, required.split()))
     manifest = json.loads((folder / "library.json").read_text())

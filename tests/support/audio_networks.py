@@ -101,3 +101,31 @@ class Transforms(nn.Module):
     def forward(self, x):
         x = self.back(self.spectrum(x).conj())
         return torch.cat([self.db(self.mel(x)), self.mfcc(x)], 1)
+
+
+class ComparesShapes(Denoiser):
+    """As UL-UNAS does, it pads its result back to the length of its input."""
+
+    def forward(self, x):
+        settings = {"n_fft": 80, "hop_length": 40, "window": torch.hann_window(80)}
+        z = torch.stft(x, **settings, return_complex=True)
+        level = z.abs()
+        rise = torch.diff(level, dim=1, prepend=level[:, :1]).transpose(1, 2)
+        mask = self.mask(self.gru(rise)[0])[..., :41].transpose(1, 2)
+        if mask.shape == level.shape and mask.size(1) > 40:
+            z = z * mask * torch.tensor(0.5)
+        y = torch.istft(z, **settings)
+        return functional.pad(y, (0, x.shape[1] - y.shape[1]), value=0.5)
+
+
+class BranchesOnWholeHops(Denoiser):
+    def forward(self, x):
+        settings = {"n_fft": 80, "hop_length": 37, "window": torch.hann_window(80)}
+        y = torch.istft(torch.stft(x, **settings, return_complex=True), **settings)
+        return -y if y.shape == x.shape else y
+
+
+class WrapsPhase(Denoiser):
+    def forward(self, x):
+        """The first frame is symmetric, so its phases are 0 or, as rounding has it, ±π."""
+        return torch.stft(x, 16, 8, window=torch.hann_window(16), return_complex=True).angle()

@@ -25,6 +25,7 @@ _LENGTHS = (17, 48, 8, 3, 2, 1, 131)
 _LONGEST = 1 << 16
 # A difference counts once it shows again in one of this many further draws.
 _RETRIES = 3
+_JUMP = 0.01  # of an output's peak
 MEETS_NAN = "A layer gives NaN there, so this is harmless if your inputs never are like that."
 _MAY_BE_WRONG = "may be wrong, since"
 
@@ -141,9 +142,26 @@ class _Trials:
         if not inputs.is_ordinary:
             self.warnings.append(f"The output {difference.output} {_MAY_BE_WRONG} {cause}.")
             return
+        if self._is_ill_conditioned(sample, difference.output):
+            self.warnings.append(
+                f"The output {difference.output} {_MAY_BE_WRONG} {cause}. But {source.framework}'s "
+                "own result jumps when the last bit of its input changes, as where a phase wraps. "
+                "Compare the two on your own data."
+            )
+            return
         by_length = self._graph.streams and self.samples and inputs is _NORMAL
         way_out = FIX_THE_LENGTH if by_length else self._way_out
         raise ModelError(str(source.path), [Problem(difference.output, "output", cause, way_out)])
+
+    def _is_ill_conditioned(self, sample: Sample, output: str) -> bool:
+        def nudged(x: Array) -> Array:
+            away = self._generator.choice(np.array([-np.inf, np.inf], np.float32), x.shape)
+            return np.where(x == 0, x, np.nextafter(x, away)) if x.dtype.kind == "f" else x
+
+        with frameworks.quiet():
+            moved = self._run(feeds(self._model, list(map(nudged, sample.inputs.values()))))[output]
+        y = sample.outputs[output]
+        return moved.shape == y.shape and bool(abs(moved - y).max() > _JUMP * abs(y).max())
 
     def _sample(self, inputs: _Inputs, steps: int) -> Sample | None:
         ports = self._graph.inputs

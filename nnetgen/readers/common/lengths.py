@@ -17,21 +17,37 @@ from nnetgen.nn.signal import truncate
 
 # Exporters write "to the end" as the largest integer of 32 or 64 bits, and tf2onnx also as 10**9.
 _ENDLESS = 10**9
+_LONGEST_PERIOD = 1 << 16
 
 
 @dataclass(frozen=True)
 class Length:
-    """scale * base + offset. The base is the number of input steps, or a quotient rounded down."""
+    """scale * base + offset. The base is the number of input steps, a quotient rounded down, or
+    the difference of two streams' lengths."""
 
     scale: int = 1
     offset: int = 0
-    base: "tuple[Length, int] | None" = None
+    base: "tuple[Length, int] | Difference | None" = None
     # The tensor whose time axis is this long, unless this is the result of arithmetic.
     of: Node | None = field(default=None, compare=False)
 
     def at(self, steps: int) -> int:
-        base = steps if self.base is None else self.base[0].at(steps) // self.base[1]
-        return self.scale * base + self.offset
+        match self.base:
+            case Difference(left, right):
+                steps = left.at(steps) - right.at(steps)
+            case (dividend, divisor):
+                steps = dividend.at(steps) // divisor
+        return self.scale * steps + self.offset
+
+    @property
+    def period(self) -> int:
+        """A number of input steps after which its roundings repeat."""
+        match self.base:
+            case Difference(left, right):
+                return math.lcm(left.period, right.period)
+            case (dividend, divisor):
+                return dividend.period * divisor
+        return 1
 
     def _scaled(self, scale: int, offset: int) -> "Size":
         if (scale, offset) == (self.scale, self.offset):
@@ -62,6 +78,8 @@ class Length:
         return Length(1, whole, (Length(scale, rest, self.base), divisor))
 
     def __sub__(self, other: "Size") -> "Size":
+        if isinstance(other, Length) and self.of and other.of and other.base != self.base:
+            return Length(base=Difference(self, other))
         return self + other * -1
 
     def __rsub__(self, other: int) -> "Size":
@@ -69,6 +87,12 @@ class Length:
 
     __radd__ = __add__
     __rmul__ = __mul__
+
+
+@dataclass(frozen=True)
+class Difference:
+    left: Length
+    right: Length
 
 
 Size = int | Length
@@ -208,6 +232,21 @@ def sliced(
     if first is None and step > 0:
         raise LayerError("its result is empty")
     return build.slice(x, axis, slice(first, last, step))
+
+
+def padded_to_another(
+    build: Builder, timeline: Timeline, x: Node, axis: int, after: Length, value: float
+) -> Node:
+    """A stream that is padded by what it lacks of another's length, as after an inverse STFT."""
+    lack, period = after.base, after.period
+    if not isinstance(lack, Difference) or after != Length(base=lack) or not lack.left.of:
+        raise uses_length()
+    if lack.right != timeline.shape(x)[axis] or period > _LONGEST_PERIOD:
+        raise uses_length()
+    if after.at(0) != after.at(period):  # The two have different rates.
+        raise uses_length()
+    most = max(0, *map(after.at, range(period)))
+    return truncate(build, build.pad(x, axis, 0, most, value), lack.left.of)
 
 
 def stretched(build: Builder, x: Node, sizes: Sequence[Size]) -> Node:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
 
+import numpy as np
 import onnx
 
-from nnetgen.errors import LayerError
+from nnetgen.errors import FIX_THE_LENGTH, LayerError
 from nnetgen.ir import Builder, Node, ops
 from nnetgen.ir.evaluator import values_of
 from nnetgen.nn import elementwise
@@ -47,20 +48,32 @@ _FUNCTIONS_OF_TWO: dict[str, Callable[..., Node]] = {
 FUNCTIONS = {name: partial(_unary, name) for name in _UNARY.split()} | _FUNCTIONS_OF_TWO
 
 
-NAMES = frozenset({*FUNCTIONS, *own_signal.FUNCTIONS, *complex_values.FUNCTIONS})
+# It passes its last input on. The others are differences of sizes, on which the module branched.
+BRANCHED = "branched"
+NAMES = frozenset({BRANCHED, *FUNCTIONS, *own_signal.FUNCTIONS, *complex_values.FUNCTIONS})
 
 
 def apply(layer: str, proto: onnx.NodeProto, inputs: Sequence[Any]) -> Value | Complex:
     build, name = Builder(layer), proto.op_type
     if name in FUNCTIONS:
         return _elementwise(build, name, inputs)
+    settings = {item.name: onnx.helper.get_attribute_value(item) for item in proto.attribute}
+    if name == BRANCHED:
+        return _past_branches(inputs, settings.get("places", []))
     if any(isinstance(x, Sizes) for x in inputs):
         raise uses_length()
-    settings = {item.name: onnx.helper.get_attribute_value(item) for item in proto.attribute}
     with frameworks.blaming_the_layer():
         if name in complex_values.FUNCTIONS:
             return complex_values.apply(build, name, inputs)
         return own_signal.FUNCTIONS[name](build, *map(build.constant, inputs), **settings)
+
+
+def _past_branches(inputs: Sequence[Value], places: Sequence[bytes]) -> Value:
+    """The trace holds at every length if no difference depends on the length."""
+    for difference, place in zip(inputs, places, strict=False):
+        if not isinstance(difference, np.ndarray):
+            raise LayerError(f"it branches on the length at {place.decode()}", FIX_THE_LENGTH)
+    return inputs[-1]
 
 
 def _elementwise(build: Builder, name: str, inputs: Sequence[Value | None]) -> Value:

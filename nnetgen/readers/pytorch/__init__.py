@@ -17,6 +17,7 @@ from nnetgen.readers import onnx
 from nnetgen.readers.common import frameworks
 from nnetgen.readers.common.export_check import Runner, checked_export, is_doubt
 from nnetgen.readers.common.states import carry_states
+from nnetgen.readers.onnx.own_functions import BRANCHED
 from nnetgen.readers.pytorch import exporting, running
 from nnetgen.readers.pytorch.aliasing import changes_through_views
 from nnetgen.readers.pytorch.inputs import Argument, find_inputs
@@ -86,7 +87,15 @@ def _exported(
                 return None
         with rewritten(restored.module, streams):
             traced = exporting.trace(restored.module, inputs, outputs)
-        return traced and checked_export(converted(traced), run)
+        try:
+            return traced and checked_export(converted(traced), run)
+        except ModelError as error:
+            # torch.export may still prove that a branch goes the same way at every length.
+            branched = traced and any(node.op_type == BRANCHED for node in traced.graph.node)
+            if branched and _is_final(error):
+                with suppress(NnetgenError):
+                    return by_proving()
+            raise
 
     def by_proving() -> Model:
         with rewritten(restored.module, streams):
@@ -101,12 +110,16 @@ def _exported(
     return _best_of(by_tracing, by_proving)
 
 
+def _is_final(error: ModelError) -> bool:
+    return error.only_needs_length and error.problems[0].kind != "output"
+
+
 def _best_of(first: Callable[[], Model | None], second: Callable[[], Model]) -> Model:
     """The second is slow, and is tried only if the first leaves any doubt."""
     try:
         model = first()
     except ModelError as error:
-        if error.only_needs_length and error.problems[0].kind != "output":
+        if _is_final(error):
             raise
         # The first's message names layers in the module's own terms.
         with suppress(NnetgenError):

@@ -22,7 +22,7 @@ from nnetgen.readers.pytorch.inputs import Argument, as_call
 from nnetgen.readers.pytorch.restoring import Restored
 
 _TRACED_OPSET = 18
-_LONGEST_TRIED = 1 << 20
+_LONGEST_TRIED, _LONGEST_MULTIPLE = 1 << 20, 1 << 15
 _ADDING, _TINY = {"Add": "add", "Sub": "subtract"}, 1e-6
 Proof = tuple[onnx.ModelProto, list[int]]
 
@@ -48,7 +48,8 @@ def prove(
         with frameworks.quiet(), torch.set_grad_enabled(released_form):
             return _prove(restored.module, inputs, _names(inputs, outputs), released_form)
     except Exception as error:  # The exporter raises every kind.
-        cause = f"PyTorch cannot export it: {frameworks.summary(error.__cause__ or error)}"
+        reason = frameworks.summary(error.__cause__ or error).partition(" While executing")[0]
+        cause = f"PyTorch cannot export it: {reason}"
         way_out = FIX_THE_LENGTH if any(None in item.shape for item in inputs) else ""
         problem = Problem(type(restored.module).__name__, "", cause, way_out)
         raise ModelError(str(restored.script), [problem]) from None
@@ -111,14 +112,24 @@ def _keep_tiny_addends(model: Any) -> None:
             model.opset_imports[DOMAIN] = 1
 
 
+def _guards(shapes: Any) -> list[Any]:
+    """One that it cannot solve for the length becomes an assertion, which ONNX then drops."""
+    deferred = itertools.chain.from_iterable(shapes.deferred_runtime_asserts.values())
+    return [guard.expr for guard in (*shapes.guards, *deferred)]
+
+
 def _lengths_past_guards(program: Any) -> list[int]:
     """For each thing that the export assumed of the length, the first lengths that break it."""
     given = [x.meta.get("val") for x in program.graph.nodes if x.op == "placeholder"]
     free = [n for x in given for n in getattr(x, "shape", ()) if isinstance(n, torch.SymInt)]
     found = {int(bounds.lower) - 1 for bounds in program.range_constraints.values()}
-    for guard in (guard.expr for guard in free[0].node.shape_env.guards) if free else ():
+    for guard in _guards(free[0].node.shape_env) if free else ():
         numbers = [abs(int(x)) for x in guard.atoms() if x.is_Integer]
         near = sorted({*range(1, 33), *(n + step for n in numbers for step in (-1, 0, 1))})
-        breaking = (n for n in near if not guard.subs(dict.fromkeys(guard.free_symbols, n or 1)))
-        found.update(itertools.islice(breaking, 2))
+        # A guard on a remainder breaks again and again, also where the module's windows fit.
+        far = sorted(n * k + step for n in numbers for k in (16, 32) for step in (-1, 0, 1))
+        for lengths, count in ((near, 2), ([n for n in far if 32 < n < _LONGEST_MULTIPLE], 1)):
+            symbols = guard.free_symbols
+            breaking = (n for n in lengths if not guard.subs(dict.fromkeys(symbols, n or 1)))
+            found.update(itertools.islice(breaking, count))
     return sorted(n for n in found if 0 < n < _LONGEST_TRIED)

@@ -204,6 +204,20 @@ def _isclose(
     return close | (input.isnan() & other.isnan()) if equal_nan else close
 
 
+@replaces("diff")
+def _diff(
+    input: Tensor, n: int = 1, dim: int = -1, prepend: Any = None, append: Any = None
+) -> Tensor | None:
+    """The tracer's exporter lacks it."""
+    if input.dtype is torch.bool or n == 0:
+        return None
+    x = torch.cat([part for part in (prepend, input, append) if part is not None], dim)
+    before = (slice(None),) * (dim % x.ndim)
+    for _ in range(n):
+        x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
+    return x
+
+
 @replaces("signbit")
 def _signbit(input: Tensor) -> Tensor:
     return (input < 0) | (1 / input < 0)

@@ -9,6 +9,8 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nnetgen.readers.pytorch import complex_tensors
+from nnetgen.readers.pytorch.branches import COMPARISONS, Branches
 from nnetgen.readers.pytorch.complex_tensors import Pair, is_complex
 from nnetgen.readers.pytorch.replacements import REPLACEMENTS
 from nnetgen.readers.pytorch.signal import FOR_STREAMS, SIGNAL
@@ -29,6 +32,7 @@ _OPERATORS = {
     "lshift": "bitwise_left_shift",
     "rshift": "bitwise_right_shift",
 }
+_MAKE_TENSORS = ("tensor", "as_tensor")
 _GIVE_SIZES = ("shape", "size", "numel", "nelement", "__len__")
 
 
@@ -52,8 +56,9 @@ def rewritten(module: torch.nn.Module, streams: bool) -> Iterator[None]:
 
     @functools.wraps(forward)
     def wrapper(*inputs: Any, **keywords: Any) -> Any:
-        with _Rewriting(tensors_in(inputs, keywords), streams):
-            return forward(*inputs, **keywords)
+        with (mode := _Rewriting(tensors_in(inputs, keywords), streams)):
+            results = forward(*inputs, **keywords)
+        return mode.branches.attached_to(results)
 
     vars(module)["forward"] = wrapper
     try:
@@ -66,6 +71,7 @@ def rewritten(module: torch.nn.Module, streams: bool) -> Iterator[None]:
 class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, inputs: list[Tensor], streams: bool) -> None:
         self._signal = SIGNAL | (FOR_STREAMS if streams else {})
+        self._follows_branches, self.branches = streams and torch.jit.is_tracing(), Branches()
         self._from_inputs = WeakIdKeyDictionary()
         self._from_inputs.update((x, True) for x in inputs)
 
@@ -74,6 +80,10 @@ class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
         computed = any(x in self._from_inputs for x in operands)
         # The tracer makes sizes tensors. Their arithmetic must stay in a form that can be folded.
         are_sizes = not computed and not any(x.ndim or x.is_floating_point() for x in operands)
+        if name == "__bool__" and args[0] in self.branches.compared:
+            caller = _caller()
+            place = f"{Path(caller.f_code.co_filename).name}:{caller.f_lineno}"
+            return self.branches.take(args[0], place)
         if name == "data" and args[0] in self._from_inputs:
             # An exporter loses track of what goes through `data`.
             result = args[0].copy_(args[1]) if args[1:] else args[0].detach()
@@ -84,22 +94,27 @@ class _Rewriting(TorchFunctionMode):  # type: ignore[misc]
         elif are_sizes or (result := _replaced(name, args, keywords)) is None:
             with warnings.catch_warnings():
                 # The tracer's doubts count only in the user's code, which this call would hide.
-                if _is_called_by_a_library():
+                is_literal = self._follows_branches and name in _MAKE_TENSORS and not operands
+                if is_literal or _is_called_by_a_library():
                     warnings.filterwarnings("ignore", module=__name__)
                 result = func(*args, **keywords)
+        compares = self._follows_branches and are_sizes and name.strip("_") in COMPARISONS
+        if compares and isinstance(result, Tensor) and not _is_called_by_a_library():
+            self.branches.compared[result] = args
         if computed and name not in _GIVE_SIZES:
             written = args[0] if name == "__setitem__" else None
             self._from_inputs.update((y, True) for y in tensors_in(result, written))
         return None if name in ("data", "__setitem__") and args[1:] else result
 
 
-def _is_called_by_a_library() -> bool:
-    modules = (
-        str(frame.f_globals.get("__name__"))
-        for frame, _ in traceback.walk_stack(inspect.currentframe())
-    )
+def _caller() -> FrameType:
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     between = (__name__, "torch.overrides", "torch._tensor")
-    return next(name for name in modules if name not in between).startswith(("torch.", "einops."))
+    return next(frame for frame in frames if frame.f_globals.get("__name__") not in between)
+
+
+def _is_called_by_a_library() -> bool:
+    return str(_caller().f_globals.get("__name__")).startswith(("torch.", "einops."))
 
 
 def _is_masked_fill(x: Tensor, key: Any, value: Any) -> bool:

@@ -11,7 +11,7 @@ from nnetgen.ir import Array, Node, ops
 from nnetgen.ir.shapes import fixed
 from nnetgen.nn import indexing
 from nnetgen.nn.indexing import pad_with_own_values, take
-from nnetgen.readers.common.lengths import Length, Sizes, uses_length
+from nnetgen.readers.common.lengths import Length, Sizes, padded_to_another, uses_length
 from nnetgen.readers.onnx import folding
 from nnetgen.readers.onnx.call import NodeCall, visits
 
@@ -79,12 +79,16 @@ def triangle(call: NodeCall) -> Node:
 
 @visits("Pad")
 def pad(call: NodeCall) -> Node:
-    x, amounts = call.x, call.integers(1)
+    x, amounts = call.x, call.sizes(1)
     axes = call.integers(3) or range(x.rank)
     mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
     value = float(call.constant(2).item()) if call.has(2) and call.constant(2).size else 0.0
     for axis, before, after in zip(axes, amounts[: len(axes)], amounts[len(axes) :], strict=True):
-        if mode == "constant":
+        if isinstance(after, Length) and (before, mode) == (0, "constant"):
+            x = padded_to_another(call.build, call.timeline, x, axis, after, value)
+        elif isinstance(before, Length) or isinstance(after, Length):
+            raise uses_length()
+        elif mode == "constant":
             x = call.build.pad(x, axis, before, after, value)
         else:
             x = pad_with_own_values(call.build, x, axis, before, after, mode)
