@@ -4,8 +4,13 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # pip does this for an ordinary install, but not for an editable one.
 PRECOMPILE := $(BIN)/python -m compileall -q nnetgen
 EXAMPLE := examples/lpcnet/lpcnet.h5
+OLDEST_PYTHON ?= python3.10
+NEWEST_PYTHON ?= python3.13
+EXTRAS := keras,onnx,tensorflow,tflite,torch,report
+READER_TESTS := tests/end_to_end/test_manual.py tests/readers/tflite/test_tflite_files.py \
+  $(patsubst %,tests/readers/test_%.py,amp_models onnx pytorch tensorflow)
 
-.PHONY: example setup test test-long lint bench diff-c clean
+.PHONY: example setup test test-long test-versions test-oldest test-newest lint bench diff-c clean
 
 ## Builds a vocoder from a small LPCNet, has it speak, and prints a parity table. Needs no TensorFlow.
 example: .venv/has-nnetgen
@@ -21,7 +26,20 @@ test: setup
 test-long: setup
 	NNETGEN_SCALE=$(or $(SCALE),45) NNETGEN_SEED=$(or $(SEED),0) \
 	  $(BIN)/pytest --numprocesses 2 tests/properties tests/cli/test_mistakes.py \
-	    tests/plan/test_row_by_row.py
+	    tests/plan/test_row_by_row.py tests/passes/test_sliding.py
+
+## The readers, with the oldest versions that pyproject.toml allows and with the newest.
+test-versions: test-oldest test-newest
+
+test-oldest: VERSIONS = --python $(OLDEST_PYTHON)
+test-oldest: RESOLUTION = lowest-direct
+test-newest: VERSIONS = --python $(NEWEST_PYTHON)
+test-newest: RESOLUTION = highest
+test-oldest test-newest: test-%: setup
+	$(BIN)/uv venv --quiet --clear $(VERSIONS) build/$*
+	$(BIN)/uv pip install --quiet --python build/$* pytest
+	$(BIN)/uv pip install --quiet --python build/$* --resolution $(RESOLUTION) --editable '.[$(EXTRAS)]'
+	build/$*/bin/pytest $(READER_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

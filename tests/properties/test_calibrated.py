@@ -120,6 +120,6 @@ def test_every_target(target, compiler, flags, every_kernel, monkeypatch):
 @pytest.mark.parametrize("path", c_program.vector_paths())
 def test_every_vector_path(path, every_kernel, tmp_path):
     model, inputs = every_kernel
-    flags = ["-O1", *c_program.vector_paths()[path], *c_program.SANITIZERS]
+    flags = ["-O0", *c_program.vector_paths()[path], *c_program.SANITIZERS]
     assert_equal(c_program.build(model.entries, tmp_path, flags)[""], model.entries[""], inputs)
     assert sum("sparse" in matrix.storage for matrix in nnetgen.inspect(model).matrices) == 2

@@ -71,7 +71,7 @@ def every_layer(tmp_path_factory):
     [(INT16, "portable"), (INT16, "sse2"), *((INT8, x) for x in c_program.vector_paths())],
 )
 def test_every_layer(precision, path, every_layer, tmp_path):
-    flags = ["-O1", *c_program.vector_paths()[path], *c_program.SANITIZERS]
+    flags = ["-O0", *c_program.vector_paths()[path], *c_program.SANITIZERS]
     assert_equal_on_the_host(
         every_layer(precision), tmp_path, flags, optimize="size" if path == "portable" else "speed"
     )

@@ -88,7 +88,7 @@ def test_sums_fit_at_the_worst_input(inputs, activations, random, tmp_path):
     largest = np.full((1, 1, inputs), high)
     assert evaluated(graph, [largest])[0].ravel().tolist() == [high, low]
     assert_equal(
-        c_program.build({0: graph}, tmp_path, ["-O1", *c_program.SANITIZERS])[0], graph, data
+        c_program.build({0: graph}, tmp_path, ["-O0", *c_program.SANITIZERS])[0], graph, data
     )
 
 
