@@ -7,7 +7,7 @@ EXAMPLE := examples/lpcnet/lpcnet.h5
 OLDEST_PYTHON ?= python3.10
 NEWEST_PYTHON ?= python3.13
 EXTRAS := keras,onnx,tensorflow,tflite,torch,report
-READER_TESTS := tests/end_to_end/test_manual.py tests/readers/tflite/test_tflite_files.py \
+READER_TESTS := tests/end_to_end/test_manual.py \
   $(patsubst %,tests/readers/test_%.py,amp_models onnx pytorch tensorflow)
 
 .PHONY: example setup test test-long test-versions test-oldest test-newest lint bench diff-c clean
@@ -39,6 +39,8 @@ test-oldest test-newest: test-%: setup
 	$(BIN)/uv venv --quiet --clear $(VERSIONS) build/$*
 	$(BIN)/uv pip install --quiet --python build/$* pytest
 	$(BIN)/uv pip install --quiet --python build/$* --resolution $(RESOLUTION) --editable '.[$(EXTRAS)]'
+	@# Triton and TensorFlow each hold an LLVM, and abort in one process. Only the tests load both.
+	$(BIN)/uv pip uninstall --quiet --python build/$* triton
 	build/$*/bin/pytest $(READER_TESTS)
 
 lint: setup

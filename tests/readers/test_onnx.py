@@ -215,7 +215,7 @@ def test_every_unsupported_node_is_named_at_once(tmp_path):
         a = Relu<slope = 2.0>(x)
         b = Det(x)
         c = QuantizeLinear(x, x)
-        d = Loop<body = once (int64 i, bool go) => (bool go) {}>(n, )
+        d = Loop<body = once (int64 i, bool go) => (bool go) {}>(n, x)
     }"""
     message = refusal(write(tmp_path / "m.onnx", text, n=3))
     for words in ("slope", "b (Det)", "c (QuantizeLinear)", "d (Loop)"):

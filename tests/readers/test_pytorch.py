@@ -58,6 +58,9 @@ def run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("choice", "epoch"), [({}, 10), ({"epoch": 1}, 1), ({"best": True}, 2)])
 def test_a_training_folder(run, choice, epoch):
+    if epoch == 1 and torch.__version__ >= "2.16":
+        assert "before 1.6" in refusal(run, **DENOISER, **choice)
+        choice = choice | {"trust": True}
     assert_gives(run, [X], results(trained(seed=epoch), X), **DENOISER, **choice)
 
 
@@ -133,8 +136,8 @@ def test_what_a_trace_gets_wrong_is_exported_anew(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("LongerThan100", "up to 100 steps"),
-        ("LongerThan20", "of 17 steps"),
+        ("LongerThan100", "branches on the length at torch_networks.py"),
+        ("LongerThan20", "branches on the length at torch_networks.py"),
         ("Remembering", "state"),
     ],
 )

@@ -52,9 +52,9 @@ def run(request, tmp_path_factory):
             session, graph.as_graph_def(), ["hidden"]
         )
         expected["hidden"] = [session.run("hidden:0", fed)]
-        for name, as_text in (("frozen.pb", False), ("frozen.pbtxt", True)):
-            tf.io.write_graph(frozen, str(folder), name, as_text)
-        tf.io.write_graph(graph, str(folder), "graph.pbtxt")
+        (folder / "frozen.pb").write_bytes(frozen.SerializeToString())
+        (folder / "frozen.pbtxt").write_text(str(frozen))
+        (folder / "graph.pbtxt").write_text(str(graph.as_graph_def()))
     (v1.enable_control_flow_v2 if was_v2 else v1.disable_control_flow_v2)()
     shutil.move(folder / "old", folder / "run")
     return folder / "run", expected

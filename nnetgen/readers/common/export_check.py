@@ -158,10 +158,15 @@ class _Trials:
             away = self._generator.choice(np.array([-np.inf, np.inf], np.float32), x.shape)
             return np.where(x == 0, x, np.nextafter(x, away)) if x.dtype.kind == "f" else x
 
+        inputs, y = list(sample.inputs.values()), sample.outputs[output]
         with frameworks.quiet():
-            moved = self._run(feeds(self._model, list(map(nudged, sample.inputs.values()))))[output]
-        y = sample.outputs[output]
-        return moved.shape == y.shape and bool(abs(moved - y).max() > _JUMP * abs(y).max())
+            again, moved = (
+                self._run(feeds(self._model, each))[output]
+                for each in (inputs, list(map(nudged, inputs)))
+            )
+        if not np.array_equal(again, y) or moved.shape != y.shape:  # It is random, as dropout is.
+            return False
+        return bool(abs(moved - y).max() > _JUMP * abs(y).max())
 
     def _sample(self, inputs: _Inputs, steps: int) -> Sample | None:
         ports = self._graph.inputs

@@ -28,7 +28,11 @@ def _plain_data() -> list[Any]:
     }
     return [
         argparse.Namespace,
-        *((PurePosixPath, f"pathlib.{kind}Path") for kind in ("Posix", "Windows")),
+        *(
+            (PurePosixPath, f"{module}.{kind}Path")
+            for module in ("pathlib", "pathlib._local")  # The second is Python 3.13's.
+            for kind in ("Posix", "Windows")
+        ),
         np.ndarray,
         np.dtype,
         *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"},
@@ -59,14 +63,17 @@ def load_checkpoint(path: Path, trust: bool, classes: Mapping[str, Any]) -> Any:
             with torch.serialization.safe_globals(_plain_data()), path.open("rb") as file:
                 return torch.load(file, map_location="cpu", weights_only=True)
         except pickle.UnpicklingError as error:
-            if not (name := re.search(r"GLOBAL (\S+)", str(error))):
-                if not trust:
-                    raise NnetgenError(f"{path} holds more than weights, or is damaged.") from None
-            elif not trust:
-                raise NnetgenError(
-                    f"{path} holds a {name[1]}, and loading that would run code. {_TRUST}"
-                ) from None
+            if not trust:
+                raise NnetgenError(f"{path} {_why_not_loaded(str(error))}") from None
         return _unpickled(path, classes)
+
+
+def _why_not_loaded(error: str) -> str:
+    if name := re.search(r"GLOBAL (\S+)", error):
+        return f"holds a {name[1]}, and loading that would run code. {_TRUST}"
+    if "zipfile format" in error:
+        return f"has the format from before 1.6, which this PyTorch loads only as code. {_TRUST}"
+    return "holds more than weights, or is damaged."
 
 
 def _members(path: Path) -> list[str]:
