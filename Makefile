@@ -20,10 +20,11 @@ example: .venv/has-nnetgen
 setup: .venv/has-extras
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not long'
 
-## The property tests at SCALE times their usual size. Another SEED gives other graphs.
+## The slow variants, and the property tests at SCALE times their size. SEED gives other graphs.
 test-long: setup
+	$(BIN)/pytest --numprocesses 2 -m long
 	NNETGEN_SCALE=$(or $(SCALE),45) NNETGEN_SEED=$(or $(SEED),0) \
 	  $(BIN)/pytest --numprocesses 2 tests/properties tests/cli/test_mistakes.py \
 	    tests/plan/test_row_by_row.py tests/passes/test_sliding.py

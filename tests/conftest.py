@@ -3,8 +3,32 @@ import os
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-# Compiling librosa's loops would take far longer than running them.
-os.environ["NUMBA_DISABLE_JIT"] = "1"
+# Each of pytest's workers has one core, and idle threads would spin on the other's.
+for _name in ("OMP", "OPENBLAS", "MKL"):
+    os.environ.setdefault(f"{_name}_NUM_THREADS", "1")
+os.environ["NUMBA_OPT"] = "0"  # Optimising librosa's loops takes far longer than running them.
+
+# These test what comes before the C, so their C need not be optimised.
+_BEFORE_THE_C = {"cli", "ir", "passes", "quant", "readers", "verify"}
+# These differ from avx512_vnni in a few functions, which tests/csrc covers.
+_SIMILAR_PATHS = ("avx512", "zen4")
+
+
+def _folder(item):
+    return item.path.relative_to(item.config.rootpath).parts[1]
+
+
+@pytest.fixture(autouse=True)
+def _unoptimised(request, monkeypatch):
+    if _folder(request.node) in _BEFORE_THE_C:
+        monkeypatch.setenv("CFLAGS", "-O0")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in (item for item in items if hasattr(item, "callspec") and _folder(item) != "csrc"):
+        if item.callspec.params.get("path") in _SIMILAR_PATHS:
+            item.add_marker("long")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
 
 
 def score(folder, *settings):
-    printed = shell("make", "speak", "CFLAGS=-O1", *settings, cwd=folder)
+    printed = shell("make", "speak", "CFLAGS=-O1 -DNNET_NO_DISPATCH", *settings, cwd=folder)
     assert "real-time factor" in printed
     return stoi(samples(folder / "speech.wav"), samples(folder / "build" / "out.wav"), 16_000)
 
@@ -37,7 +37,7 @@ def test_the_output_follows_the_input_only_with_trained_weights(folder, tmp_path
 
 
 def test_another_sample_rate_is_refused(folder):
-    shell("make", "CFLAGS=-O1", cwd=folder)
+    shell("make", "CFLAGS=-O1 -DNNET_NO_DISPATCH", cwd=folder)
     with wave.open(str(folder / "fast.wav"), "wb") as file:
         file.setparams((1, 2, 44_100, 0, "NONE", ""))
         file.writeframes(bytes(1000))

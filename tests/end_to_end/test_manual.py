@@ -120,7 +120,8 @@ def test_an_amp_model(tmp_path):
     np.testing.assert_allclose(played, np.convolve(x, [0.5, 0.25])[:-1], atol=1e-4)
 
 
-def test_lpcnet(tmp_path):
+def test_lpcnet(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O1 -DNNET_NO_DISPATCH")
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
     first, second = blocks("sh", "lpcnet")
     shell("sh", "-ec", first.replace("/path/to/", "") + second, cwd=tmp_path)

@@ -67,6 +67,7 @@ def test_a_file_that_is_no_whole_wav_is_refused(project):
         assert not shell("build/generic-float32/detect", name, cwd=folder, status=2)
 
 
+@pytest.mark.long
 def test_the_model_is_small_and_its_script_trains_one_like_it(project):
     folder, _ = project
     assert (EXAMPLE / "vad.keras").stat().st_size < 300_000

@@ -122,7 +122,7 @@ def test_lpcnet_and_indices_out_of_range(tmp_path):
         (lambda h, _: layers.LayerNormalization()(layers.Dense(4)(h)), "one value at a time"),
         (lambda h, _: layers.Conv1D(4, 3, padding="same")(h), "one value at a time"),
         (lambda h, _: h, "hidden cannot be computed one value at a time"),
-        (lambda h, _: ops.argmax(layers.Dense(4)(h), -1), "argmax cannot be computed"),
+        (lambda h, _: ops.argmax(layers.Dense(4)(h), -1), "argmax.* cannot be computed"),
     ],
 )
 def test_refusals_give_the_reason(head, reason):

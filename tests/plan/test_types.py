@@ -58,7 +58,7 @@ def cases(x, y, a, b):
     yield build.squeeze(square, [-1]), a * a + b * b
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O3"])
+@pytest.mark.parametrize("level", ["-O0", pytest.param("-O3", marks=pytest.mark.long)])
 def test_integers_are_exact_and_wrap_as_in_numpy(level, tmp_path):
     graphs, data = {}, {}
     for dtype in INTEGERS:

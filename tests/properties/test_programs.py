@@ -90,7 +90,11 @@ def test_every_operation(framework, tmp_path, record_property):
 
 @pytest.mark.parametrize(
     ("framework", "batch"),
-    [(name, FIRST_SEED + n) for name, count in BATCHES.items() for n in range(count * SCALE)],
+    [
+        pytest.param(name, FIRST_SEED + n, marks=[pytest.mark.long] * (n > 0 or name == "pytorch"))
+        for name, count in BATCHES.items()
+        for n in range(count * SCALE)
+    ],
 )
 def test_random_programs(framework, batch, tmp_path, record_property, monkeypatch):
     require("clang")

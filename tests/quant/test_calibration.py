@@ -77,7 +77,8 @@ def test_channels_are_evened_out(random, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "activations"), [(1000, "int16"), (3000, "int16"), (70_000, "int8")]
+    ("inputs", "activations"),
+    [(1000, "int16"), (3000, "int16"), pytest.param(70_000, "int8", marks=pytest.mark.long)],
 )
 def test_sums_fit_at_the_worst_input(inputs, activations, random, tmp_path):
     """Every weight has the largest size and one sign, and so has every input."""

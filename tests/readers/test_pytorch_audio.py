@@ -38,7 +38,7 @@ def test_an_inverse_stft_compiles_with_no_warning(tmp_path):
     c_program.build(nnetgen.load(tmp_path / "net.pt", **reading).entries, tmp_path, ["-O0"])
 
 
-@pytest.mark.parametrize("steps", [None, 1003])
+@pytest.mark.parametrize("steps", [None, pytest.param(1003, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", NAMES)
 def test_it_matches(name, steps, tmp_path):
     pytest.importorskip("torchaudio")
