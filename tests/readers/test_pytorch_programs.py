@@ -154,3 +154,11 @@ def test_a_pickled_class_comes_from_arch(tmp_path, monkeypatch):
         torch.save(module, path := tmp_path / "model.pt")
     assert "needs the class __main__.Gain" in refusal(path, trust=True, **STREAM)
     assert_gives(path, [x := noise(1, 4, 3)], [2 * x], trust=True, arch=str(script), **STREAM)
+
+
+def test_looking_for_state_leaves_the_weights_as_they_were():
+    from nnetgen.readers.pytorch.own_state import find_state
+
+    table = nn.Embedding.from_pretrained(torch.full((3, 2), 5.0), max_norm=1)
+    assert not find_state(table, lambda number: table(torch.tensor([number])))
+    assert (table.weight == 5).all()

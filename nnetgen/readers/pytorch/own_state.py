@@ -72,13 +72,17 @@ class _Reads(TorchFunctionMode):  # type: ignore[misc]
 def find_state(module: torch.nn.Module, call: Callable[[int], Any]) -> dict[str, Any]:
     """The first value of each attribute that a call both reads and changes. One that starts as None
     is taken to start as zeros. `call` runs the module on inputs of the number that it is given."""
-    first = _copies(attributes(module))
+    first, weights = _copies(attributes(module)), _copies(list(module.parameters()))
     with undoing_changes(module), torch.no_grad():
         call(1)
         held, before = attributes(module), _copies(attributes(module))
         with _Reads() as reads:
             call(2)
         after = _copies(attributes(module))
+    # An embedding with max_norm shortens the rows that it looks up, in its own table.
+    for weight, saved in zip(module.parameters(), weights, strict=False):
+        if not _same(weight, saved):
+            weight.data.copy_(saved)
     state = {
         path: tree_map_only(Tensor, torch.zeros_like, y) if first.get(path) is None else first[path]
         for path, y in held.items()
