@@ -5,6 +5,7 @@ import shutil
 import pytest
 import tensorflow as tf
 import tf_keras
+from google.protobuf.text_format import MessageToString
 from outcomes import (
     assert_c_matches_source,
     assert_gives,
@@ -53,8 +54,8 @@ def run(request, tmp_path_factory):
         )
         expected["hidden"] = [session.run("hidden:0", fed)]
         (folder / "frozen.pb").write_bytes(frozen.SerializeToString())
-        (folder / "frozen.pbtxt").write_text(str(frozen))
-        (folder / "graph.pbtxt").write_text(str(graph.as_graph_def()))
+        (folder / "frozen.pbtxt").write_text(MessageToString(frozen))
+        (folder / "graph.pbtxt").write_text(MessageToString(graph.as_graph_def()))
     (v1.enable_control_flow_v2 if was_v2 else v1.disable_control_flow_v2)()
     shutil.move(folder / "old", folder / "run")
     return folder / "run", expected
