@@ -50,6 +50,7 @@ def _is_small_lstm(op: ops.Op, options: CodeOptions) -> bool:
         and has_many_registers(options)
         and op.cell == "lstm"
         and not op.stored["recurrent"].block
+        and op.stored["recurrent"].precision != "float16"  # Widening leaves no wait to fill.
         and op.units <= _SMALL_UNITS
         and not op.extras
         and {op.activation, op.gate} <= FUSED.keys()
