@@ -81,7 +81,8 @@ NNET_KERNEL void nnet_integer_lstm_gates(int16_t *state, const int32_t *in,
                                          const int32_t *recurrent, int n,
                                          const nnet_sampled_function *activation,
                                          const nnet_sampled_function *gate,
-                                         const nnet_sampled_function *closing, int cell_shift) {
+                                         const nnet_sampled_function *closing, int cell_shift,
+                                         int32_t cell_low, int32_t cell_high) {
   for (int i = 0; i < n; i += NNET_QLANES) {
     const int some = NNET_LANES_AT(i, n);
     const nnet_qvec added = nnet_qmul(nnet_qgate(gate, in, recurrent, i, some),
@@ -92,7 +93,7 @@ NNET_KERNEL void nnet_integer_lstm_gates(int16_t *state, const int32_t *in,
         nnet_qadd(nnet_qnegated_shift(kept, 15), nnet_qnegated_shift(added, 15 + cell_shift));
     const nnet_qvec shown =
         nnet_qmul(nnet_qgate(gate, in, recurrent, 3 * n + i, some), nnet_qsample(closing, c));
-    nnet_qstore_state(state, n + i, c, some);
+    nnet_qstore_some(state, NNET_I16, n + i, c, some, cell_low, cell_high);
     nnet_qstore_state(state, i, nnet_qnegated_shift(shown, 15), some);
   }
 }

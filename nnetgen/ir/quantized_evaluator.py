@@ -75,7 +75,7 @@ def cell_step(op: ops.IntegerRecurrent) -> Callable[[Array, Array], Array]:
             added = into * op.activation_table(total[:, 2 * n : 3 * n])
             c = (forget * c + half >> 15) + (added + (half << op.cell_shift) >> 15 + op.cell_shift)
             h = out * op.closing_table(c) + half >> 15
-            return np.concatenate([h, c.clip(-32768, 32767)], -1)
+            return np.concatenate([h, c.clip(*op.cell_limits)], -1)
         update, reset = np.split(-op.gate_table(total[:, : 2 * n]), 2, -1)
         if op.cell == "gru":
             remembered = recurrent(reset * h + half >> 15, slice(2 * n, None))

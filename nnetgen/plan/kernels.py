@@ -377,7 +377,7 @@ INTEGER_GRU_GATES = _kernel("nnet_quant_recurrent.h",
     "int resets_after)")
 INTEGER_LSTM_GATES = _kernel("nnet_quant_recurrent.h",
     f"void nnet_integer_lstm_gates(int16_t *state, {_TERMS}, {_ACTIVATION}, {_GATE}, "
-    "const nnet_sampled_function *closing, int cell_shift)")
+    "const nnet_sampled_function *closing, int cell_shift, int32_t cell_low, int32_t cell_high)")
 # fmt: on
 
 

@@ -1,5 +1,6 @@
 """Recurrent cells."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -114,6 +115,12 @@ class IntegerRecurrent(Recurrent):
     activation_table: SampledFunction
     closing_table: SampledFunction  # of an LSTM's c
     cell_shift: int  # a step of c is 2^cell_shift steps of h
+
+    @property
+    def cell_limits(self) -> tuple[int, int]:
+        """Those of an LSTM's c, in its own steps."""
+        steps = (self.extras.state_clip or math.inf) / (self.quant.step * 2**self.cell_shift)
+        return round(max(-steps, -32768)), round(min(steps, 32767))
 
     def state_type(self, projected: TensorType) -> TensorType:
         return super().state_type(projected).with_dtype(DType.I16)

@@ -1,11 +1,11 @@
 """One step of an integer cell: its matmuls, and then its gates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from nnetgen.ir import DType, Node, ops
 from nnetgen.plan import kernels
 from nnetgen.plan.lowering import Lowering
-from nnetgen.plan.program import Pointer
+from nnetgen.plan.program import Argument, Pointer
 from nnetgen.plan.rules.integer_matmul import IntegerMatmul, weights_of
 
 
@@ -36,7 +36,10 @@ def integer_step(
         elif op.cell == "lstm":
             closing = weights.sampled("closing", op.closing_table)
             shift = weights.store.integers(node.layer, "cell_shift", op.cell_shift)
-            lowering.call(kernels.INTEGER_LSTM_GATES, *arguments, gate, closing, *shift)
+            limits: Sequence[Argument] = op.cell_limits
+            if op.extras.state_clip:  # They then follow c's scale, which retraining changes.
+                limits = weights.store.integers(node.layer, "cell_limits", *op.cell_limits)
+            lowering.call(kernels.INTEGER_LSTM_GATES, *arguments, gate, closing, *shift, *limits)
         else:
             lowering.call(kernels.INTEGER_GRU_GATES, *arguments, gate, int(op.cell != "gru"))
 

@@ -87,7 +87,7 @@ def recurrent(lowering: Lowering, node: Node, op: ops.Recurrent, views: list[Vie
     ):
         with lowering.if_nonzero(_at(first_flag, mask, time) if op.has_mask else None):
             step(own, x)
-            if bound := op.extras.state_clip:
+            if (bound := op.extras.state_clip) and node.dtype.is_float:
                 c = own + op.units
                 _apply(lowering, Activation("clip", (-bound, bound)), c, c, op.units)
         if writes_sequence:

@@ -109,9 +109,8 @@ def _in_integers(
     epilogue = Output(DType.I32, PROJECTION).epilogue(factors)
     if largest >= MOST_RECURRENT_TERM:
         epilogue = replace(epilogue, low=-MOST_RECURRENT_TERM, high=MOST_RECURRENT_TERM)
-    unclipped = replace(op.extras, state_clip=None)  # c saturates at the end of its range instead.
     return ops.IntegerRecurrent(
-        **vars(replace(op, weights=result.values, bias=result.bias, extras=unclipped)),
+        **vars(replace(op, weights=result.values, bias=result.bias)),
         quant=quant,
         epilogue=epilogue,
         gate_table=_table(

@@ -18,6 +18,7 @@ from outcomes import (
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tflite_files import T, flatbuffer, op
 
+import nnetgen
 from nnetgen.ir import evaluate
 
 
@@ -184,6 +185,34 @@ def test_fused_lstm(tmp_path, form, clip, norms, expected):
     (path := tmp_path / "model.tflite").write_bytes(flatbuffer([operator]))
     assert loops_and_cells(path) == [expected]
     run_three_times(path)
+
+
+def test_the_cell_clip_in_integers(tmp_path):
+    """c counts the inputs up and down, so the clip decides when h changes its sign."""
+    given = lstm_weights()
+    for tensor in filter(None, given):
+        tensor.data *= 0
+    given[2].data += 2
+    for bias in (given[11], given[12], given[14]):
+        bias.data += 8
+    inputs = [T("float32", (1, 80, 3)), *given, state(1, 4), state(1, 4)]
+    kind, result = "UNIDIRECTIONAL_SEQUENCE_LSTM", T("float32", (1, 80, 4))
+    settings = {"fusedActivationFunction": 4, "cellClip": 10.0}
+    operator = op(kind, inputs, result, "UnidirectionalSequenceLSTM", **settings)
+    (path := tmp_path / "model.tflite").write_bytes(flatbuffer([operator]))
+    x = np.ones((1, 80, 3), np.float32)
+    x[:, 40:] = -1
+    runner = Interpreter(str(path))
+    runner.allocate_tensors()
+    runner.set_tensor(runner.get_input_details()[0]["index"], x)
+    runner.invoke()
+    expected = runner.get_tensor(runner.get_output_details()[0]["index"])
+    assert expected[0, 47, 0] > 0.9 and expected[0, 52, 0] < -0.9
+
+    model = nnetgen.load(path, input_shapes={"": (1, None, 3)}, ports="float")
+    options = {"activations": "int16", "calibrate": {"input_0": np.concatenate([x, -x])}}
+    np.testing.assert_allclose(nnetgen.compile(model, **options).run([x])[0], expected, atol=0.02)
+    assert nnetgen.check(model, **options).passed
 
 
 def rnn_weights():
