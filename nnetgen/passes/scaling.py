@@ -1,6 +1,6 @@
 """Folds per-feature scaling and shifting, such as batch normalisation, into adjacent weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -82,12 +82,9 @@ def fold_scaling_backward(graph: Graph, settings: Settings) -> Graph:
                 return None
             case ops.Lookup():
                 op = ops.Lookup(as_float32(x.op.table * scale + shift))
-            case ops.Linear() if x.op.activation == IDENTITY:
+            case ops.Linear() | ops.Conv() | ops.Depthwise() if x.op.activation == IDENTITY:
                 bias = _bias(x.op.bias, scale, shift, settings.fixed_layout)
-                op = ops.Linear(as_float32(x.op.weights * scale), bias)
-            case ops.Conv() | ops.Depthwise() if x.op.activation == IDENTITY:
-                bias = _bias(x.op.bias, scale, shift, settings.fixed_layout)
-                op = replace(x.op, kernel=as_float32(x.op.kernel * scale), bias=bias)
+                op = x.op.with_kernel(as_float32(x.op.kernel * scale), bias)
             case _:
                 return None
         return Node(op, x.operands, x.layer)
@@ -120,8 +117,7 @@ def _take_in_scaling(node: Node) -> Node | None:
     op = node.op
     if not isinstance(op, ops.Linear | ops.Conv) or not (scaling := as_scaling(node.operands[0])):
         return None
-    weights = op.weights if isinstance(op, ops.Linear) else op.kernel
-    shifts = (weights * scaling.shift[:, None]).reshape(-1, weights.shape[-1])
+    shifts = (op.kernel * scaling.shift[:, None]).reshape(-1, op.kernel.shape[-1])
     # Padding is not shifted, so a padded convolution cannot take a shift in.
     padded = isinstance(op, ops.Conv) and any(w.before or w.after for w in op.windows)
     operands = node.operands[0].operands[scaling.operand], *node.operands[1:]
@@ -130,7 +126,5 @@ def _take_in_scaling(node: Node) -> Node | None:
     too_far = np.linalg.norm(shifts, axis=0).max() > LARGEST_FOLDED_SHIFT
     if too_far or not _keeps_range(scaling.scale):
         return None
-    scaled, bias = as_float32(weights * scaling.scale[:, None]), _bias(op.bias, 1, shifts.sum(0))
-    if isinstance(op, ops.Linear):
-        return Node(replace(op, weights=scaled, bias=bias), operands, node.layer)
-    return Node(replace(op, kernel=scaled, bias=bias), operands, node.layer)
+    scaled, bias = as_float32(op.kernel * scaling.scale[:, None]), _bias(op.bias, 1, shifts.sum(0))
+    return Node(op.with_kernel(scaled, bias), operands, node.layer)

@@ -177,8 +177,7 @@ class _Folding:
         return None
 
     def _weighted(self, build: Builder, op: _Weighted, x: Node, out: Output) -> Node | None:
-        weights = op.weights if isinstance(op, ops.Linear) else op.kernel
-        if not (found := self._on_a_grid(weights, weights.shape[-1])):
+        if not (found := self._on_a_grid(op.kernel, op.kernel.shape[-1])):
             return None
         steps, scales = found
         bias = (
@@ -188,8 +187,6 @@ class _Folding:
         )
         if bias is not None and np.abs(bias).max() >= 2**31:
             return None
-        op = replace(op, weights=steps) if isinstance(op, ops.Linear) else replace(op, kernel=steps)
+        op = op.with_kernel(steps, None if bias is None else bias.astype(np.int64))
         epilogue = arithmetic.weighted_epilogue(x, scales, out, wide=False)
-        return build.apply(
-            replace(op, bias=None if bias is None else bias.astype(np.int64), epilogue=epilogue), x
-        )
+        return build.apply(replace(op, epilogue=epilogue), x)

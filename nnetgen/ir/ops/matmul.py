@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nnetgen import limits
 from nnetgen.errors import LayerError
@@ -61,6 +61,14 @@ class Linear(Weighted, EachStep):
     bias: Array | None = None
     activation: Activation = IDENTITY
     epilogue: Epilogue | None = None
+
+    @property
+    def kernel(self) -> Array:
+        """For code that treats it as a convolution with no window."""
+        return self.weights
+
+    def with_kernel(self, kernel: Array, bias: Array | None) -> "Linear":
+        return replace(self, weights=kernel, bias=bias)
 
     def infer(self, *operands: TensorType) -> TensorType:
         expect_features(operands[0], self.weights.shape[0], self.epilogue)

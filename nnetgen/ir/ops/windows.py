@@ -1,7 +1,7 @@
 """Convolutions and pooling. Windows slide along the one or two axes before the channels."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from nnetgen.ir.ops.quantized import expect_quantized
 from nnetgen.ir.shapes import Array, Shape, Window, describe, fixed, step_size
 from nnetgen.ir.time_rules import PER_STEP, Sliding, TimeRule
 from nnetgen.ir.types import DType, TensorType
+
+_Convolution = TypeVar("_Convolution", bound="Convolution")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,46 +62,44 @@ class Windowed(Op, abstract=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Conv(Windowed, Weighted):
-    """Channels-last cross-correlation with zero padding. The kernel is (*window, in, out).
-    An `epilogue` means what it does in `Linear`."""
+class Convolution(Windowed, abstract=True):
+    """Channels-last cross-correlation with zero padding. An `epilogue` is as in `Linear`."""
 
     kernel: Array
     bias: Array | None = None
     activation: Activation = IDENTITY
     epilogue: Epilogue | None = None
 
-    def infer(self, *operands: TensorType) -> TensorType:
-        return _convolved(self, operands[0], self.kernel.shape[-2])
+    def with_kernel(self: _Convolution, kernel: Array, bias: Array | None) -> _Convolution:
+        return replace(self, kernel=kernel, bias=bias)
 
     def macs(self, result: TensorType, *operands: TensorType) -> int:
         return step_size(result.shape[:-1]) * self.kernel.size
+
+    def _convolved(self, x: TensorType, inputs: int) -> TensorType:
+        expect_features(x, inputs, self.epilogue)
+        expect_bias(self.bias, self.kernel.shape[-1])
+        shape = self.slide(x, self.kernel.shape[-1])
+        return self.epilogue.result(shape) if self.epilogue else TensorType(DType.F32, shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Convolution, Weighted):
+    """The kernel is (*window, in, out)."""
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return self._convolved(operands[0], self.kernel.shape[-2])
 
     def matrices(self, x: TensorType) -> dict[str, Array]:
         return {"": self.with_time_first(x, self.kernel).reshape(-1, self.kernel.shape[-1])}
 
 
 @dataclass(frozen=True, eq=False)
-class Depthwise(Windowed):
+class Depthwise(Convolution):
     """A convolution of each channel by itself. The kernel is (*window, channels)."""
 
-    kernel: Array
-    bias: Array | None = None
-    activation: Activation = IDENTITY
-    epilogue: Epilogue | None = None
-
     def infer(self, *operands: TensorType) -> TensorType:
-        return _convolved(self, operands[0], self.kernel.shape[-1])
-
-    def macs(self, result: TensorType, *operands: TensorType) -> int:
-        return step_size(result.shape[:-1]) * self.kernel.size
-
-
-def _convolved(op: Conv | Depthwise, x: TensorType, inputs: int) -> TensorType:
-    expect_features(x, inputs, op.epilogue)
-    expect_bias(op.bias, op.kernel.shape[-1])
-    shape = op.slide(x, op.kernel.shape[-1])
-    return op.epilogue.result(shape) if op.epilogue else TensorType(DType.F32, shape)
+        return self._convolved(operands[0], self.kernel.shape[-1])
 
 
 @dataclass(frozen=True, eq=False)

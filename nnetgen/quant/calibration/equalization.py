@@ -3,8 +3,6 @@
 The layer before it scales each channel up, and the layers after it scale that channel down again.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnetgen.ir import Array, Graph, Node, ops
@@ -31,14 +29,10 @@ def _passes_gains(node: Node) -> bool:
     return isinstance(op, ops.Pool) and op.time_fill is None
 
 
-def _kernel(op: ops.Op) -> Array:
-    assert isinstance(op, Weighted)
-    return op.weights if isinstance(op, ops.Linear) else op.kernel
-
-
 def _by_input(op: ops.Op) -> Array:
     """The largest weight of each input, as a share of its output's largest."""
-    sizes = np.abs(_kernel(op)).astype(float)
+    assert isinstance(op, Weighted)
+    sizes = np.abs(op.kernel).astype(float)
     sizes = sizes.reshape(-1, *sizes.shape[-2:])
     return np.asarray((sizes / sizes.max((0, 1)).clip(1e-30)).max((0, 2)))
 
@@ -67,16 +61,9 @@ def equalized(graph: Graph, floats: Runs, policy: Policy) -> Graph:
         op = node.op
         assert isinstance(op, Weighted)
         gains, losses = (each.get(original, np.ones(1)) for each in (raised, lowered))
-        kernel = as_float32(
-            _kernel(op) * gains / (losses if isinstance(op, ops.Depthwise) else losses[:, None])
-        )
-        op = (
-            replace(op, weights=kernel)
-            if isinstance(op, ops.Linear)
-            else replace(op, kernel=kernel)
-        )
+        kernel = op.kernel * gains / (losses if isinstance(op, ops.Depthwise) else losses[:, None])
         bias = None if op.bias is None else as_float32(op.bias * gains)
-        return Node(replace(op, bias=bias), node.operands, node.layer)
+        return Node(op.with_kernel(as_float32(kernel), bias), node.operands, node.layer)
 
     return graph.rewritten(rule)
 

@@ -46,7 +46,7 @@ def _rows(op: Weighted, x: Array, width: int) -> Array:
 
 
 def weighted(q: Quantizer, build: Builder, node: Node, op: Weighted) -> Node:
-    x, kernel = q.integer(node.operands[0]), op.weights if isinstance(op, ops.Linear) else op.kernel
+    x, kernel = q.integer(node.operands[0]), op.kernel
     matrix, is_depthwise = kernel.reshape(-1, kernel.shape[-1]), isinstance(op, ops.Depthwise)
     width = matrix.size if is_depthwise else len(matrix)
     seen = _rows(op, q.integers[x].astype(np.int32) - x.type.zero, width)
@@ -78,10 +78,8 @@ def weighted(q: Quantizer, build: Builder, node: Node, op: Weighted) -> Node:
     correction = np.rint(lost.clip(-result.most / 16, result.most / 16)).astype(np.int64)
     largest = float((result.most * steps).max()) * 17 / 16
     out = _output(q, node, max(largest, steps.max() * 2**16 * is_wide))
-    values = result.values.reshape(kernel.shape)
-    op = replace(op, weights=values) if isinstance(op, ops.Linear) else replace(op, kernel=values)
-    epilogue = out.epilogue(steps / out.step, is_wide)
-    return build.apply(replace(op, bias=result.bias + correction, epilogue=epilogue), x)
+    op = op.with_kernel(result.values.reshape(kernel.shape), result.bias + correction)
+    return build.apply(replace(op, epilogue=out.epilogue(steps / out.step, is_wide)), x)
 
 
 def _output(q: Quantizer, node: Node, largest: float) -> Output:
