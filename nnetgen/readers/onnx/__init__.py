@@ -1,6 +1,7 @@
 """Reads ONNX graphs, from files and from other frameworks' exporters. See docs/frameworks.md."""
 
 from collections import ChainMap
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,9 @@ _OTHER_WIDTH = "The model computes in {} and nnetgen in float32, so they differ 
 def read_model(path: Path, options: ReadOptions) -> Model:
     model, files = loading.load(path)
     description = f"ONNX, opset {loading.opset_of(model)}"
-    return convert(model, Source(path, options, "ONNX", description, tuple(files)), options)
+    warnings = classical.make_outputs_plain(model.graph)
+    read = convert(model, Source(path, options, "ONNX", description, tuple(files)), options)
+    return replace(read, warnings=read.warnings + warnings)
 
 
 def convert(model: onnx.ModelProto, source: Source, options: ReadOptions) -> Model:
@@ -63,7 +66,6 @@ def convert(model: onnx.ModelProto, source: Source, options: ReadOptions) -> Mod
         graph = tabulate_functions(graph)
     widths = sorted(reading.float_types - {"float32"})
     warnings = tuple(_OTHER_WIDTH.format(name) for name in widths)
-    warnings += classical.note_on_classes(model.graph)
     return Model(
         source,
         {"": graph},

@@ -17,10 +17,11 @@ _TRANSFORMS = {b"NONE": "identity", b"LOGISTIC": "sigmoid", b"SOFTMAX": "softmax
 Settings = Mapping[str, Any]
 
 
-def make_outputs_plain(graph: onnx.GraphProto) -> None:
-    """A map from classes to scores becomes the scores, and a class's name its position."""
+def make_outputs_plain(graph: onnx.GraphProto) -> tuple[str, ...]:
+    """A map from classes to scores becomes the scores, and a class's name its position.
+    Gives a warning if there were such names."""
     if not any(node.domain == DOMAIN for node in graph.node):
-        return
+        return ()
     names: list[bytes] = []
     for tensor in (x for x in graph.initializer if x.data_type == onnx.TensorProto.STRING):
         names = list(tensor.string_data)
@@ -34,15 +35,11 @@ def make_outputs_plain(graph: onnx.GraphProto) -> None:
                 item.CopyFrom(helper.make_attribute("classlabels_ints", range(len(names))))
             elif item.name == "to" and item.i == onnx.TensorProto.STRING:
                 item.i = onnx.TensorProto.INT64
-    listed = ", ".join(name.decode(errors="replace") for name in names)
-    graph.doc_string = _AS_TEXT.format(graph.output[0].name, listed) if names else ""
     del graph.value_info[:]
     for output in graph.output:
         output.ClearField("type")
-
-
-def note_on_classes(graph: onnx.GraphProto) -> tuple[str, ...]:
-    return (graph.doc_string,) * graph.doc_string.startswith(_AS_TEXT.partition("{")[0])
+    listed = ", ".join(name.decode(errors="replace") for name in names)
+    return (_AS_TEXT.format(graph.output[0].name, listed),) if names else ()
 
 
 def _floats(settings: Settings, key: str, default: float) -> Any:

@@ -39,7 +39,6 @@ def load(path: Path) -> tuple[onnx.ModelProto, list[Path]]:
             found[data] = None
             external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
             tensor.ClearField("data_location")  # which onnx 1.19 leaves set
-    classical.make_outputs_plain(model.graph)
     if not opset_of(model) and any(x.domain == classical.DOMAIN for x in model.opset_import):
         model.opset_import.add(version=OLDEST_OPSET)
     return model, list(found)

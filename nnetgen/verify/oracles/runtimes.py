@@ -23,9 +23,10 @@ def _onnx_runtime(source: Source) -> tuple[str, Runtime]:
     import onnx
 
     from nnetgen.readers.common import ports
-    from nnetgen.readers.onnx import cutting, loading, structure
+    from nnetgen.readers.onnx import classical, cutting, loading, structure
 
     model, _ = loading.load(source.path)
+    classical.make_outputs_plain(model.graph)
     cut = cutting.find_cut(model.graph, source.options)
     dtypes = cutting.declare(model, cut, source.options)[1]
     types = dict(zip(cut.inputs, dtypes, strict=True))
