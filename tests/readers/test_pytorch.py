@@ -121,10 +121,13 @@ def test_fixed_shapes(tmp_path, name, shape):
     assert_gives(path, [x], results(module, x), arch=arch, input_shapes={"": shape})
 
 
-@pytest.mark.parametrize("name", ["Branching", "Looping"])
-def test_what_one_trace_would_get_wrong_is_refused(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("Branching", "cannot export it at torch_networks.py:"), ("Looping", "cannot export")],
+)
+def test_what_one_trace_would_get_wrong_is_refused(tmp_path, name, words):
     _, path, arch = saved(tmp_path, name)
-    assert "cannot export" in refusal(path, arch=arch, input_shapes={"": (1, None, 4)})
+    assert words in refusal(path, arch=arch, input_shapes={"": (1, None, 4)})
 
 
 @pytest.mark.parametrize("name", ["Flooring", "ThroughAView"])

@@ -81,22 +81,6 @@ def _exported(
             return model
         return converted(exporting.prove(restored, inputs, outputs, released_form=True)[0])
 
-    def by_tracing() -> Model | None:
-        with frameworks.quiet():
-            if changes_through_views(restored.module, inputs):
-                return None
-        with rewritten(restored.module, streams):
-            traced = exporting.trace(restored.module, inputs, outputs)
-        try:
-            return traced and checked_export(converted(traced), run)
-        except ModelError as error:
-            # torch.export may still prove that a branch goes the same way at every length.
-            branched = traced and any(node.op_type == BRANCHED for node in traced.graph.node)
-            if branched and _is_final(error):
-                with suppress(NnetgenError):
-                    return by_proving()
-            raise
-
     def by_proving() -> Model:
         with rewritten(restored.module, streams):
             exported, lengths = exporting.prove(restored, inputs, outputs)
@@ -107,31 +91,36 @@ def _exported(
         with suppress(NnetgenError):
             if scripted := exporting.trace(module.original, inputs, outputs):
                 return checked_export(converted(scripted), run)
-    return _best_of(by_tracing, by_proving)
+    if not (traced := _trace(restored.module, inputs, outputs, streams)):
+        return by_proving()
+    branched = any(node.op_type == BRANCHED for node in traced.graph.node)
+    return _best_of(lambda: checked_export(converted(traced), run), by_proving, branched)
 
 
-def _is_final(error: ModelError) -> bool:
-    return error.only_needs_length and error.problems[0].kind != "output"
+def _trace(module: Any, inputs: list[Argument], outputs: list[str], streams: bool) -> Any:
+    with frameworks.quiet():
+        if changes_through_views(module, inputs):
+            return None
+    with rewritten(module, streams):
+        return exporting.trace(module, inputs, outputs)
 
 
-def _best_of(first: Callable[[], Model | None], second: Callable[[], Model]) -> Model:
+def _best_of(first: Callable[[], Model], second: Callable[[], Model], branched: bool) -> Model:
     """The second is slow, and is tried only if the first leaves any doubt."""
     try:
         model = first()
     except ModelError as error:
-        if _is_final(error):
+        # torch.export may still prove that a branch goes the same way at every length.
+        if error.only_needs_length and error.problems[0].kind != "output" and not branched:
             raise
         # The first's message names layers in the module's own terms.
         with suppress(NnetgenError):
             return second()
         raise
-    if model and not any(map(is_doubt, model.warnings)):
-        return model
-    with suppress(*[NnetgenError] * bool(model)):
-        other = second()
-        if not model or not any(map(is_doubt, other.warnings)):
-            return other
-    assert model
+    if any(map(is_doubt, model.warnings)):
+        with suppress(NnetgenError):
+            if not any(map(is_doubt, (other := second()).warnings)):
+                return other
     return model
 
 

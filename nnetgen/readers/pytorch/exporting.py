@@ -7,8 +7,11 @@ rest: it refuses a module that branches on its values.
 
 import io
 import itertools
+import traceback
 import warnings
 from collections.abc import Sequence
+from inspect import isfunction
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -48,11 +51,24 @@ def prove(
         with frameworks.quiet(), torch.set_grad_enabled(released_form):
             return _prove(restored.module, inputs, _names(inputs, outputs), released_form)
     except Exception as error:  # The exporter raises every kind.
-        reason = frameworks.summary(error.__cause__ or error).partition(" While executing")[0]
-        cause = f"PyTorch cannot export it: {reason}"
+        origin = error.__cause__ or error
+        reason = frameworks.summary(origin).partition(" While executing")[0]
+        cause = f"PyTorch cannot export it{_place(origin, restored.module)}: {reason}"
         way_out = FIX_THE_LENGTH if any(None in item.shape for item in inputs) else ""
         problem = Problem(type(restored.module).__name__, "", cause, way_out)
         raise ModelError(str(restored.script), [problem]) from None
+
+
+def _place(error: BaseException, module: torch.nn.Module) -> str:
+    """The innermost line of the user's own `forward` methods that the error passed."""
+    methods = (type(part).forward for part in module.modules())
+    own = {x.__code__ for x in methods if isfunction(x) and not x.__module__.startswith("torch.")}
+    places = [
+        f" at {Path(frame.f_code.co_filename).name}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code in own
+    ]
+    return "".join(places[-1:])
 
 
 def _names(inputs: Sequence[Argument], outputs: list[str]) -> dict[str, Any]:
