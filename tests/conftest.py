@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,9 +8,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 for _name in ("OMP", "OPENBLAS", "MKL"):
     os.environ.setdefault(f"{_name}_NUM_THREADS", "1")
 os.environ["NUMBA_OPT"] = "0"  # Optimising librosa's loops takes far longer than running them.
+# The frameworks hold millions of objects, which each full collection would walk.
+gc.set_threshold(20_000, 20, 20)
 
-# These test what comes before the C, so their C need not be optimised.
-_BEFORE_THE_C = {"cli", "ir", "passes", "quant", "readers", "verify"}
 # These differ from avx512_vnni in a few functions, which tests/csrc covers.
 _SIMILAR_PATHS = ("avx512", "zen4")
 
@@ -19,9 +20,10 @@ def _folder(item):
 
 
 @pytest.fixture(autouse=True)
-def _unoptimised(request, monkeypatch):
-    if _folder(request.node) in _BEFORE_THE_C:
-        monkeypatch.setenv("CFLAGS", "-O0")
+def _quick_compiles(request, monkeypatch):
+    """Optimising and vectors take most of a compiler's time, so tests that need them say so."""
+    if _folder(request.node) != "csrc" and not request.node.get_closest_marker("optimised"):
+        monkeypatch.setenv("CFLAGS", "-O0 -DNNET_PORTABLE")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -55,11 +55,6 @@ int main(void) {
 """
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
-
-
 @pytest.fixture
 def project(tmp_path):
     """Two equal models, and a program that compares them."""

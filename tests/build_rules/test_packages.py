@@ -12,6 +12,7 @@ from projects import DATA, LPCNET, ROOT, cli, require, shell, write_tiny
 
 import nnetgen
 
+pytestmark = pytest.mark.optimised
 REPORT = r"one: self-test passed\s+one: a step takes \d+\.\d{3} us"
 QEMU = "-display none -monitor none -serial none -nic none -semihosting-config enable=on -kernel"
 # For each board: the compiler, its flags, the linker's flags and the emulator.

@@ -155,8 +155,7 @@ def test_bad_input_names_its_cause_and_writes_nothing(words, cause, tmp_path):
         ({"features": np.zeros((9, 20)), "pitch": np.zeros(9)}, "lacks an axis for examples"),
     ],
 )
-def test_data_that_does_not_fit_is_refused(arrays, cause, tmp_path, monkeypatch):
-    monkeypatch.setenv("CFLAGS", "-O0 -DNNET_PORTABLE")
+def test_data_that_does_not_fit_is_refused(arrays, cause, tmp_path):
     np.savez(tmp_path / "x.npz", **arrays)
     done = command(
         "run", LPCNET, "--entry", "frame", "--input", tmp_path / "x.npz", "-o", tmp_path / "y"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from onnx_files import write
-from projects import QUICK, cli, write_tiny
+from projects import cli, write_tiny
 from random_programs import FIRST_SEED, SCALE
 
 from nnetgen.cli import main
@@ -15,7 +15,6 @@ from nnetgen.cli import main
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """A folder with models, data and a user's own sources. Gives their contents."""
-    monkeypatch.setenv("CFLAGS", QUICK)
     monkeypatch.chdir(tmp_path)
     write_tiny(tmp_path / "main.h5")
     write("mono.onnx", "(float[1, time, 1] x) => (float[] y) { y = Tanh(x) }")

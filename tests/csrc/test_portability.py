@@ -31,9 +31,11 @@ def output_of(command, folder):
 @pytest.mark.parametrize(
     "compiler",
     [
-        "clang -std=c99 -O2",
+        "clang -std=c99",
         "clang -xc++ -std=c++17",
-        "g++ -xc++ -std=c++17 -Os",
+        "g++ -xc++ -std=c++17",
+        pytest.param("clang -std=c99 -O2", marks=pytest.mark.long),
+        pytest.param("g++ -xc++ -std=c++17 -Os", marks=pytest.mark.long),
         "x86_64-w64-mingw32-gcc -std=c99 -O2",
     ],
 )

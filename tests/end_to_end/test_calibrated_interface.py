@@ -8,7 +8,7 @@ import boards
 import keras_cases as cases
 import numpy as np
 import pytest
-from projects import QUICK, ROOT, cli, shell
+from projects import ROOT, cli, shell
 
 import nnetgen
 from nnetgen import examples, pipeline
@@ -20,8 +20,7 @@ INT8 = {"activations": "int8", "calibrate": {"input_0": X}}
 
 
 @pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
+def _short_runs(monkeypatch):
     monkeypatch.setattr("nnetgen.verify.drift.LONG_RUN_STEPS", 200)
 
 

@@ -27,11 +27,6 @@ int main(void) {
 """
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
-
-
 def blocks(language, page=None):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8") if page else README
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)

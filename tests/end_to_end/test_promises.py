@@ -65,8 +65,7 @@ def interface(folder):
     return {*command_line(), *json_keys(folder), *python_names()}
 
 
-def test_nothing_that_was_released_is_gone(tmp_path, monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
+def test_nothing_that_was_released_is_gone(tmp_path):
     released = set((DATA / "interface.txt").read_text().splitlines())
     assert released
     assert released - interface(tmp_path) == set()

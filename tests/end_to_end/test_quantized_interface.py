@@ -26,11 +26,6 @@ LAYERS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
-
-
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """The network with integer ports, the same with float ports, and a retrained one."""

@@ -30,6 +30,7 @@ int main(void) {
 """
 
 
+@pytest.mark.optimised
 def test_voices_do_not_disturb_each_other(tmp_path):
     model = write_tiny(tmp_path / "tiny.h5")
     cli(model, "-o", tmp_path, "--name", "net", "--shared-scratch", "--self-test")

@@ -35,6 +35,7 @@ def project(tmp_path_factory):
     [[], ["TARGET=cortex-m4", "PRECISION=int8"], ["TARGET=cortex-m0", "PRECISION=integer"]],
     ids=str,
 )
+@pytest.mark.optimised
 def test_it_prints_where_the_speech_is(project, settings):
     if settings:
         boards.require_board("cortex-m4")

@@ -95,6 +95,7 @@ def test_on_arm(target):
     cases.assert_close(nnetgen.compile(model, target=target).run(inputs), expected)
 
 
+@pytest.mark.optimised
 def test_blocks_of_any_length_give_what_steps_give():
     model, _, _ = known("long kernels")
     host = nnetgen.compile(model).machine

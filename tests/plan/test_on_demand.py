@@ -62,7 +62,12 @@ def graphs(hold):
 
 @pytest.mark.parametrize(
     ("precision", "hold", "block"),
-    [("float32", [], 1), ("float32", ["knobs"], None), ("float16", [], 5), ("int8", ["knobs"], 1)],
+    [
+        ("float32", [], 1),
+        ("float32", ["knobs"], None),
+        pytest.param("float16", [], 5, marks=pytest.mark.long),
+        ("int8", ["knobs"], 1),
+    ],
 )
 def test_streams(precision, hold, block, tmp_path_factory):
     def built(**options):
@@ -90,6 +95,7 @@ def test_a_fixed_shape(options):
     assert nnetgen.check(made, on_demand=["y"], against="source", **options).passed
 
 
+@pytest.mark.optimised
 def test_lpcnet_and_indices_out_of_range(tmp_path):
     cli(boards.LPCNET, "-o", tmp_path, "--on-demand", "dual_fc")
     (tmp_path / "main.c").write_text(

@@ -47,6 +47,7 @@ def test_transforms_of_every_size(path, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["generic", "cortex-m4", "cortex-m55", "aarch64"])
+@pytest.mark.optimised
 def test_transforms_optimised(target):
     boards.require_board("cortex-m55")
     graph, inputs, expected = transforms(480)

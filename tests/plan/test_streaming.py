@@ -179,6 +179,7 @@ def test_a_state_is_carried_from_run_to_run_until_reset():
     assert seen == [0, 0, 1, 1, 0]
 
 
+@pytest.mark.optimised
 def test_a_decaying_state_reaches_zero_without_subnormal_numbers():
     x, half = build.input((1, None, 1)), np.float32([[0.5]])
     y = nn.Recurrent("rnn", half, half, None, None, TANH).lower(build, x).sequence

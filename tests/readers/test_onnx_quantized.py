@@ -6,16 +6,10 @@ from onnx_files import by_runtime, write
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from outcomes import noise
-from projects import QUICK
 
 import nnetgen
 from nnetgen.ir import ops
 from nnetgen.readers.common import frameworks
-
-
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
 
 
 def classifier(path, opset=17):

@@ -5,7 +5,6 @@ import runpy
 import numpy as np
 import pytest
 from outcomes import noise
-from projects import QUICK
 
 import nnetgen
 
@@ -26,11 +25,6 @@ class Net(nn.Module):
         x = x * self.one
         {body}
 """
-
-
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
 
 
 def converted(folder, body, shape, layer="None", seed=0):

@@ -75,6 +75,13 @@ def vector_paths():
     return {name: [*flags, "-DNNET_NO_DISPATCH"] for name, flags in found.items()}
 
 
+def _best_path(is_sanitized):
+    """Sanitizers are slow to compile, so they get one copy of the code and no dispatch."""
+    if not is_sanitized:
+        return for_this_processor((CC,))[1:]
+    return [flags for name, flags in vector_paths().items() if name != "zen4"][-1]
+
+
 def graph_of(inputs, outputs, held=()):
     return Graph(
         tuple(Port(f"x{index}", x, held=x in held) for index, x in enumerate(inputs)),
@@ -105,11 +112,12 @@ def build(graphs, folder, flags, compiler=(), runner=(), **options):
         drivers += re.sub(r"(nnet_driver_\w+|changes)\(", rf"\1_{index}(", driver)
         cases += _CASE.format(index=index, prefix=entry.prefix)
     (folder / "main.c").write_text(drivers + _MAIN % cases)
-    if not runner:
-        flags = [*flags, *(() if "NNET_" in "".join(flags) else for_this_processor((CC,))[1:])]
+    if not runner and "NNET_" not in "".join(flags):
+        flags = [*flags, *_best_path(is_sanitized=SANITIZERS[0] in flags)]
     compile_c(folder, *STRICT, *flags, "-c", "net.c", compiler=compiler)
     linking = [flag for flag in flags if "sanitize" in flag]
-    compile_c(folder, *linking, "main.c", "net_data.c", "net.o", "-o", "program", compiler=compiler)
+    compile_c(folder, "-c", "main.c", compiler=compiler)
+    compile_c(folder, *linking, "main.o", "net_data.c", "net.o", "-o", "program", compiler=compiler)
     return {
         key: Compiled(entry, _Process([*runner, folder / "program"], index))
         for index, (key, entry) in enumerate(zip(graphs, plan.entries, strict=True))

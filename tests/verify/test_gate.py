@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from keras_files import functional, layer, write_h5
-from projects import DATA, QUICK, cli, write_tiny
+from projects import DATA, cli, write_tiny
 
 import nnetgen
 from nnetgen.plan.weights.store import Weights
@@ -23,11 +23,6 @@ from nnetgen.verify.comparison import compare
 
 # What Keras gives for write_tiny's default model.
 REFERENCE = DATA / "tiny_reference.npz"
-
-
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
 
 
 @pytest.fixture

@@ -18,11 +18,6 @@ from nnetgen.quant.tolerance import TOLERANCES
 each_precision = pytest.mark.parametrize("precision", TOLERANCES)
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
-
-
 def with_other_weights(name, role):
     def change(weights):
         weights[name][role] = weights[name][role][::-1].copy()

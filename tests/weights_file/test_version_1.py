@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from projects import DATA, QUICK
+from projects import DATA
 
 import nnetgen
 from nnetgen import pipeline
@@ -40,7 +40,6 @@ def test_a_stored_file_gives_the_results_of_its_release(name, label, monkeypatch
         return plan, files | {"net.bin": file}
 
     monkeypatch.setattr(pipeline, "model_code", with_the_stored_file)
-    monkeypatch.setenv("CFLAGS", QUICK)
     options = {"name": "net", "weights_file": True, **CASES["options"][label]}
     outputs = nnetgen.compile(model_of(name), **options).run(stored(f"{name}/input_"))
     for output, expected in zip(outputs, stored(f"{name}/{label}/output_"), strict=True):

@@ -6,17 +6,12 @@ import struct
 import numpy as np
 import pytest
 from onnx_files import write
-from projects import DATA, QUICK, write_tiny
+from projects import DATA, write_tiny
 
 import nnetgen
 from nnetgen.errors import WeightsWarning
 
 REFERENCE = dict(np.load(DATA / "tiny_reference.npz"))
-
-
-@pytest.fixture(autouse=True)
-def _quick_builds(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
 
 
 def file_of(model, **options):

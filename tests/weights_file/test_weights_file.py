@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 from c_program import SANITIZERS, STRICT, compile_c
-from projects import DATA, LPCNET, QUICK, cli, write_tiny
+from projects import DATA, LPCNET, cli, write_tiny
 
 import nnetgen
 
@@ -164,14 +164,12 @@ def test_damaged_files_are_refused_and_leave_the_state_working(load):
     assert_as_keras(outputs)
 
 
-def test_check_loads_the_file_into_every_entry_point(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
+def test_check_loads_the_file_into_every_entry_point():
     report = nnetgen.check(LPCNET, weights_file=True, single_file=True)
     assert [output.passed for output in report.outputs] == [True, True]
 
 
-def test_run_works_in_int8(tmp_path, monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
+def test_run_works_in_int8(tmp_path):
     model = nnetgen.compile(write_tiny(tmp_path / "m.h5"), weights_file=True, precision="int8")
     np.testing.assert_allclose(model.run(REFERENCE)[0], REFERENCE["output_0"], atol=0.025)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from outcomes import assert_c_matches_source, assert_gives, assert_survives_damage, noise, refusal
-from projects import QUICK, ROOT, shell
+from projects import ROOT, shell
 from quantized_models import applied, converted, in_micro, layers
 from tflite_files import T, flatbuffer, op
 
@@ -20,11 +20,6 @@ from nnetgen.readers.tflite import call, variables
 
 MANUAL = (ROOT / "docs/tflite.md").read_text(encoding="utf-8")
 X = noise(1, 12, 32)
-
-
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
 
 
 @pytest.fixture(scope="module")

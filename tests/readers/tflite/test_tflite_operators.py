@@ -12,11 +12,6 @@ from nnetgen.ir import evaluate, ops
 SAME, VALID, RELU, RELU6, TANH = 0, 1, 1, 3, 4
 
 
-@pytest.fixture(autouse=True)
-def _quick_compiles(monkeypatch):
-    monkeypatch.setenv("CFLAGS", QUICK)
-
-
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
