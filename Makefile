@@ -51,8 +51,9 @@ lint: setup
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/clang-format --dry-run --Werror csrc/*.c csrc/*.h
 
+## Rewrites the manual's figures. PEERS is a folder of further peers: see bench/outside.py.
 bench: .venv/has-peers
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(if $(PEERS),--peers '$(PEERS)')
 
 ## Shows how the generated C of the test models differs from that of the commit BASE.
 diff-c: setup

@@ -15,7 +15,21 @@ from typing import get_args
 
 import click
 
-from bench import bounds, cases, chart, conversion, library, ours, peers, tables, tiny, wasm
+from bench import (
+    boards,
+    bounds,
+    cases,
+    chart,
+    conversion,
+    library,
+    manual,
+    ours,
+    outside,
+    peers,
+    tables,
+    tiny,
+    wasm,
+)
 from bench.cases import BUILD, LPCNET, NARROW, ROOT, SHAPES, TINY, Case
 from bench.contender import Contender, check
 from bench.race import race
@@ -42,7 +56,7 @@ PEERS: Builders = {
     "emx": peers.emx,
 }
 BUILDERS: Builders = {**OURS, **PEERS, "bounds": bounds.contenders}
-PARTS = (*BUILDERS, "conversion", "tiny", "wasm")
+PARTS = (*BUILDERS, "conversion", "tiny", "wasm", "boards")
 
 
 def _some_of(
@@ -84,8 +98,14 @@ def _measure(case: Case, contenders: list[Contender], seconds: float) -> Iterato
 @_some_of("--models", MODELS)
 @_some_of("--only", PARTS)
 @click.option("--seconds", type=click.FloatRange(0), default=10, help="Of timing, for each model.")
-def main(models: list[str], only: list[str], seconds: float) -> None:
-    """Race nnetgen against its peers. A run of everything also redraws docs/performance.svg.
+@click.option(
+    "--peers",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of further peers. See bench/outside.py.",
+)
+def main(models: list[str], only: list[str], seconds: float, folder: Path | None) -> None:
+    """Race nnetgen against its peers. A run of everything also rewrites the manual's figures.
 
     It needs Linux on x86-64 with AVX2, and the tools in .ci/target-packages.txt. Models and
     the peers' files are kept in build/bench: delete it to remake them.
@@ -96,24 +116,30 @@ def main(models: list[str], only: list[str], seconds: float) -> None:
     cost = conversion.measure() if LPCNET in models and "conversion" in only else None
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         fields = list(pool.map(partial(_build, parts=only), chosen))
+    others = [outside.contenders(folder, case) if folder else [] for case in chosen]
     measurements = [
         measurement
-        for case, contenders in zip(chosen, fields, strict=True)
-        for measurement in _measure(case, contenders, seconds)
+        for case, contenders, more in zip(chosen, fields, others, strict=True)
+        for measurement in _measure(case, contenders + more, seconds)
     ]
     quantized = cases.load([x for x in models if x in TINY and "tiny" in only], "bench.tiny_models")
-    figures = {case.name: tiny.measure(case, seconds) for case in quantized}
-    in_wasm = {
-        x.name: wasm.measure(x, seconds) for x in chosen if "wasm" in only and x.name in wasm.MODELS
+    in_wasm = (x for x in chosen if "wasm" in only and x.name in wasm.MODELS)
+    figures = {
+        "MLPerf Tiny's shapes in int8": {x.name: tiny.measure(x, seconds) for x in quantized},
+        "WebAssembly, in nanoseconds per step": {x.name: wasm.measure(x, seconds) for x in in_wasm},
+        **{title: measure() for title, measure in boards.TABLES.items() if "boards" in only},
     }
-    results = Results(_setting(with_peers), measurements, cost, figures, in_wasm)
+    names = sorted({each.name for more in others for each in more})
+    results = Results(_setting(with_peers), measurements, cost, figures, names)
     (BUILD / "results.json").write_text(json.dumps(asdict(results), indent=1), encoding="utf-8")
-    print(tables.markdown(results))
+    made = tables.by_title(results)
+    print("\n\n".join(f"### {title}\n\n{table}" for title, table in made.items()))
     if wrong := [each for each in measurements if each.nanoseconds is None]:
         lines = (f"  {each.model}, {each.form}: {each.error}" for each in wrong)
         sys.exit("\n".join(["These differ from Keras, and were not timed:", *lines]))
     if (tuple(models), tuple(only)) == (MODELS, PARTS):
         chart.draw(results, ROOT / "docs" / "performance.svg", BUILD / "performance.png")
+        manual.update(made)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,9 @@ BUILD = ROOT / "build" / "bench"
 SHAPES = ("amp_lstm", "denoise_gru", "big_gru", "tcn", "mlp", "dscnn")
 NARROW = ("nam_standard", "nam_a2", "nam_a2_lite")
 LPCNET = "lpcnet"
+FFT = "fft"
 TINY = ("mlperf_kws", "mlperf_vww", "mlperf_resnet8", "mlperf_sww", "mlperf_ad")
+SLIDING = "mlperf_sww"
 BLOCK = 64  # steps in each call of `process`
 
 
@@ -41,6 +43,10 @@ def model_path(name: str) -> Path:
 
 def tflite_path(name: str) -> Path:
     return BUILD / name / "model.tflite"
+
+
+def window_path(name: str) -> Path:
+    return BUILD / name / "window.tflite"
 
 
 def reference_path(name: str) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 import tf_keras
 from keras import layers
 
-from bench.cases import BLOCK, LPCNET, model_path, reference_path
+from bench.cases import BLOCK, FFT, LPCNET, model_path, reference_path
 from examples.lpcnet import make_model
 
 STEPS = 4 * BLOCK
@@ -96,6 +96,9 @@ STACKS = {stack.__name__: stack for stack in (amp_lstm, denoise_gru, big_gru, tc
 
 def seeded(name: str, random: np.random.Generator) -> Any:
     keras.utils.set_random_seed(0)
+    if name == FFT:
+        frame = keras.Input((512,))
+        return keras.Model(frame, keras.ops.stack(keras.ops.rfft(frame), -1), name=name)
     if name in WAVENETS:
         dry = keras.Input((None, 1))
         return randomized(keras.Model(dry, WAVENETS[name](dry), name=name), random, 0.3)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bench.bounds import LIMITS
 from nnetgen.verify.comparison import Comparison
 
+Figures = dict[str, dict[str, float]]  # by column, and then by row
 FLOAT_PEERS = ("litert", "onnxruntime", "emx")
 LABELS = {
     "float32": "nnetgen float32",
@@ -50,8 +51,8 @@ class Results:
     setting: dict[str, str]
     measurements: list[Measurement]
     conversion: Conversion | None
-    tiny: dict[str, dict[str, float]]  # by model and label
-    wasm: dict[str, dict[str, float]]
+    figures: dict[str, Figures]  # by the title of their table
+    outside: list[str]  # the names of the peers that the user has built
 
     @property
     def models(self) -> list[str]:

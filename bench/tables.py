@@ -1,9 +1,11 @@
 """The results as Markdown. Rows that were not measured are left out."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
+from bench import outside
 from bench.cases import LPCNET, NARROW, SHAPES
-from bench.results import LABELS, Results
+from bench.results import LABELS, Figures, Results
 
 Row = Sequence[str]
 
@@ -17,11 +19,11 @@ RATIOS = (
 )
 
 
-def _table(title: str, header: Row, rows: Iterable[Row]) -> str:
+def _table(header: Row, rows: Iterable[Row]) -> str:
     filled = [row for row in rows if any(row[1:])]
     rule = ["---", *["--:"] * len(header)]
     lines = [f"| {' | '.join(row)} |" for row in (["", *header], rule, *filled)]
-    return "\n".join([f"### {title}", "", *lines]) if filled else ""
+    return "\n".join(lines) if filled else ""
 
 
 def _time(results: Results, model: str, name: str) -> str:
@@ -51,34 +53,44 @@ def _lpcnet(results: Results) -> Iterator[Row]:
             yield [label, _time(results, LPCNET, name), f"{found.weight_bytes:,}", error]
 
 
+def _outside(results: Results) -> Iterator[Row]:
+    for name, model in product(results.outside, results.models):
+        pair = results.best(model, outside.rival(model)), results.best(model, name)
+        if len(times := [x.nanoseconds for x in pair if x and x.nanoseconds]) == 2:
+            errors = (f"{x.error.relative_error:.1e}" for x in pair if x and x.error)
+            speed = *(f"{x:,.0f}" for x in times), f"{times[1] / times[0]:.2f}"
+            yield [f"{model}, beside {name}", *speed, *errors]
+
+
 def _conversion(results: Results) -> Iterator[Row]:
     if cost := results.conversion:
         seconds = (f"{x:.2f}" for x in (cost.wall_seconds, cost.cpu_seconds))
         yield ["`nnetgen MODEL -o DIR`", *seconds, f"{cost.peak_megabytes:.0f}"]
 
 
-def _by_label(title: str, figures: Mapping[str, Mapping[str, float]]) -> str:
+def _by_label(figures: Figures) -> str:
     def row(label: str) -> Row:
         values = (own[label] for own in figures.values())
         return [label, *(f"{x:,}" if isinstance(x, int) else f"{x:,.2f}" for x in values)]
 
-    return _table(title, list(figures), map(row, next(iter(figures.values()), ())))
+    return _table(list(figures), map(row, next(iter(figures.values()), ())))
 
 
-def markdown(results: Results) -> str:
+def by_title(results: Results) -> dict[str, str]:
     shapes, narrow = ([x for x in results.models if x in group] for group in (SHAPES, NARROW))
-    sections = (
-        "\n".join(f"- {key}: {value}" for key, value in results.setting.items()),
-        _table("Nanoseconds per step", shapes, _times(results, shapes)),
-        _table("Largest error against Keras, over its peak", shapes, _errors(results, shapes)),
-        _table("Narrow networks, in nanoseconds per step", narrow, _times(results, narrow)),
-        _by_label("WebAssembly, in nanoseconds per step", results.wasm),
-        _table(
-            "LPCNet's `sample` step",
-            ["ns", "Weight bytes, both entries", "Largest error, % of peak"],
-            _lpcnet(results),
+    tables = {
+        "Setting": "\n".join(f"- {key}: {value}" for key, value in results.setting.items()),
+        "Nanoseconds per step": _table(shapes, _times(results, shapes)),
+        "Largest error against Keras, over its peak": _table(shapes, _errors(results, shapes)),
+        "Narrow networks, in nanoseconds per step": _table(narrow, _times(results, narrow)),
+        "LPCNet's sample step": _table(
+            ["ns", "Weight bytes, both entries", "Largest error, % of peak"], _lpcnet(results)
         ),
-        _table("Converting LPCNet", ["Wall s", "CPU s", "Peak MB"], _conversion(results)),
-        _by_label("MLPerf Tiny's shapes in int8", results.tiny),
-    )
-    return "\n\n".join(filter(None, sections))
+        "Converting LPCNet": _table(["Wall s", "CPU s", "Peak MB"], _conversion(results)),
+        "Beside hand-written code": _table(
+            ["nnetgen, ns", "Peer, ns", "Speed-up", "nnetgen's error", "Peer's error"],
+            _outside(results),
+        ),
+        **{title: _by_label(figures) for title, figures in results.figures.items()},
+    }
+    return {title: table for title, table in tables.items() if table}

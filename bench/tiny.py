@@ -7,12 +7,11 @@ import numpy as np
 
 import nnetgen
 from bench import library, peers
+from bench.boards import CORTEX_M
 from bench.cases import BUILD, Case, tflite_path
 from bench.contender import Contender, opened, outputs_of
 from bench.race import race
 from nnetgen.ir import Array
-
-TARGETS = ("cortex-m0", "cortex-m4", "cortex-m55")
 
 
 def _expect_equal(case: Case, outputs: Array, where: str) -> None:
@@ -48,8 +47,8 @@ def _on_this_machine(case: Case, seconds: float) -> dict[str, float]:
 def measure(case: Case, seconds: float) -> dict[str, float]:
     """The figures, by their labels."""
     with ThreadPoolExecutor() as pool:
-        counts = pool.map(_thousands_of_instructions, [case] * len(TARGETS), TARGETS)
-        figures = {f"{x}, k instructions": round(n) for x, n in zip(TARGETS, counts, strict=True)}
+        counts = pool.map(_thousands_of_instructions, [case] * len(CORTEX_M), CORTEX_M)
+        figures = {f"{x}, k instructions": round(n) for x, n in zip(CORTEX_M, counts, strict=True)}
     summary = nnetgen.inspect(tflite_path(case.name), target="cortex-m4", ports_in_scratch=True)
     assert summary.total_ram and summary.total_flash
     return {

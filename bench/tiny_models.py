@@ -10,7 +10,7 @@ from keras import layers
 from tflite_micro.python.tflite_micro import runtime
 
 from bench import models
-from bench.cases import reference_path, tflite_path
+from bench.cases import SLIDING, reference_path, tflite_path, window_path
 
 EXAMPLES = 8
 
@@ -57,10 +57,10 @@ def mlperf_ad() -> Any:
 MAKERS = {x.__name__: x for x in (mlperf_kws, mlperf_vww, mlperf_resnet8, mlperf_sww, mlperf_ad)}
 
 
-def quantized(model: Any, random: np.random.Generator) -> bytes:
-    """Its ports are flat, and have the names that c/litert.c looks for."""
+def quantized(model: Any, random: np.random.Generator, flat: bool = True) -> bytes:
+    """c/litert.c needs flat ports, with these names."""
     shape = 1, *model.input_shape[1:]
-    port = tf.TensorSpec((1, np.prod(shape)), name="in0")
+    port = tf.TensorSpec((1, np.prod(shape)) if flat else shape, name="in0")
     kinds = model.trainable_variables, model.non_trainable_variables
     weights = [[variable.numpy() for variable in variables] for variables in kinds]
 
@@ -88,6 +88,8 @@ def make(name: str) -> None:
         micro.set_input(x[None], 0)
         micro.invoke()
         outputs.append(micro.get_output(0)[0])
+    if name == SLIDING:
+        window_path(name).write_bytes(quantized(model, random, flat=False))
     parameters = model.count_params()
     np.savez(
         reference_path(name), inputs=inputs, expected=outputs, streams=False, parameters=parameters
