@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 
 import pytest
 
@@ -28,8 +29,10 @@ def _quick_compiles(request, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    for item in (item for item in items if hasattr(item, "callspec") and _folder(item) != "csrc"):
-        if item.callspec.params.get("path") in _SIMILAR_PATHS:
+    for item in (item for item in items if hasattr(item, "callspec")):
+        is_similar = _folder(item) != "csrc" and item.callspec.params.get("path") in _SIMILAR_PATHS
+        patterns = (mark.args[0] for mark in item.iter_markers("long_for"))
+        if is_similar or any(re.search(pattern, item.callspec.id) for pattern in patterns):
             item.add_marker("long")
 
 

@@ -102,6 +102,7 @@ LEFT_OUT = ("--against", "--target", "--run-on", "--html", "--help")
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 3 * SCALE))
+@pytest.mark.long_for("^[12]$")
 def test_random_mistakes(seed, project, tmp_path):
     random = np.random.default_rng(seed)
 

@@ -67,6 +67,7 @@ def assert_chooses(folder, precision, compiler, emulator, processors):
 if ON_X86:
 
     @pytest.mark.parametrize(("compiler", "precision"), [("gcc", "int8"), ("clang", "float16")])
+    @pytest.mark.long_for("gcc")
     def test_x86_processors_that_lack_each_feature(compiler, precision, tmp_path):
         lacking = (f"Haswell,-{feature}" for feature in ("avx2", "fma", "f16c", "xsave"))
         processors = dict.fromkeys(["qemu64", "SandyBridge", *lacking], BASELINE)
@@ -101,6 +102,7 @@ if ON_X86:
 
 
 @pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu"])
+@pytest.mark.long_for("clang")
 def test_aarch64_with_and_without_dot_products(compiler, tmp_path):
     command = [*compiler.split(), "-static", "-Wno-unused-command-line-argument"]
     processors = {"cortex-a53": BASELINE, "cortex-a76": DOTPROD}

@@ -39,6 +39,7 @@ def output_of(command, folder):
         "x86_64-w64-mingw32-gcc -std=c99 -O2",
     ],
 )
+@pytest.mark.long_for("clang -xc")
 def test_no_warnings_on_a_desktop(compiler, tmp_path):
     generate(tmp_path)
     output_of([*compiler.split(), *WARNINGS, "-c", *UNITS], tmp_path)
@@ -57,6 +58,7 @@ def test_no_warnings_on_a_desktop(compiler, tmp_path):
         ("aarch64", "clang", "-O0"),
     ],
 )
+@pytest.mark.long_for("Os -mfpu|dotprod")
 def test_no_warnings_on_arm(target, compiler, flags, tmp_path, monkeypatch):
     """Unoptimised code has the fewest registers to offer to assembly."""
     boards.require(*compiler.split())
@@ -107,6 +109,7 @@ def test_no_warnings_for_convolutions_on_cortex_m(target, precision, level, tmp_
     output_of([*command, *STRICT, level, "-c", "net.c"], tmp_path)
 
 
+@pytest.mark.long
 def test_no_warnings_for_the_layers_format_with_sanitizers(tmp_path):
     nnetgen.generate(boards.LPCNET, tmp_path, format="layers")
     (tmp_path / "main.c").write_text(
@@ -147,6 +150,7 @@ def test_heliums_other_sums_are_right(monkeypatch):
 
 
 @pytest.mark.parametrize("other", [{"precision": "int8"}, {"model": boards.dense(40, 31)}])
+@pytest.mark.long_for("other1")
 def test_the_data_of_other_code_does_not_link(other, tmp_path):
     own = {"model": boards.dense(40, 30), "name": "net"}
     for name, options in (("own", own), ("other", own | other)):

@@ -38,6 +38,7 @@ def catalogue(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.long_for("sse2")
 def test_every_layer_and_option(catalogue, path, tmp_path):
     # Blocks of 1 and of more take different ways through the planner, so the paths take turns.
     block = (1, 5, 24, 3)[list(PATHS).index(path) % 4]
@@ -72,12 +73,14 @@ def widths(tmp_path_factory):
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("float32", 2e-5), ("float16", 3e-3), ("int8", 6e-2)]
 )
+@pytest.mark.long_for("sse2|float.*portable")
 def test_sizes_around_each_vector_width(widths, path, precision, tolerance, tmp_path):
     flags = [*PATHS[path], *c_program.SANITIZERS]
     assert_all_match(widths, tmp_path, flags, tolerance, precision=precision)
 
 
 @pytest.mark.parametrize("path", PATHS)
+@pytest.mark.long_for("sse2")
 def test_kernels_specialised_for_each_layer(widths, path, tmp_path):
     """With few layers and optimisation on, every kernel is inlined with its sizes."""
     some = {width: widths[width] for width in (33,)}

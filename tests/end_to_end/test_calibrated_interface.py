@@ -174,6 +174,7 @@ def test_features_that_one_scale_cannot_hold_are_warned_of():
 
 
 @pytest.mark.parametrize("layer", ["conv", "gru", "y"])
+@pytest.mark.long_for("conv|y")
 def test_a_layer_may_be_raised_or_kept(layer, project):
     raised = nnetgen.check(project[0], int16=[layer], **INT8)
     assert raised.passed and {cost.name: cost.bits for cost in raised.costs}[layer] == 16

@@ -71,6 +71,7 @@ def test_a_program_uses_the_ports_and_their_macros(files, tmp_path):
 
 
 @pytest.mark.parametrize("flags", [QUICK, "-O2 -ffast-math"])
+@pytest.mark.long_for("fast-math")
 def test_float_ports(flags, files, monkeypatch):
     monkeypatch.setenv("CFLAGS", flags)
     step = nnetgen.inspect(files["int8"]).entries[0].inputs[0].scale

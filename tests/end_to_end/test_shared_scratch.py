@@ -55,6 +55,7 @@ def test_voices_do_not_disturb_each_other(tmp_path):
     [{"weights_file": True}, {"target": "cortex-m4", "precision": "int8"}],
     ids=["weights file", "board"],
 )
+@pytest.mark.long_for("board")
 def test_check_passes(options):
     boards.require_board("cortex-m4")
     assert nnetgen.check(boards.LPCNET, shared_scratch=True, **options).passed

@@ -36,6 +36,7 @@ def project(tmp_path_factory):
     ids=str,
 )
 @pytest.mark.optimised
+@pytest.mark.long_for("cortex-m4")
 def test_it_prints_where_the_speech_is(project, settings):
     if settings:
         boards.require_board("cortex-m4")

@@ -77,18 +77,21 @@ def assert_match(names, folder, flags, **options):
 @pytest.mark.parametrize(
     "path", [x for x in PATHS if x in ("portable", "sse2", "avx2", "avx512", "neon")]
 )
+@pytest.mark.long_for("sse2")
 def test_every_width_and_form(path, tmp_path):
     block = (None, 16, 100, 32)[list(PATHS).index(path) % 4]
     assert_match(NETWORKS, tmp_path, [*PATHS[path], *c_program.SANITIZERS], block=block)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.long_for("clang")
 def test_optimised(compiler, tmp_path):
     boards.require(compiler)
     assert_match(["3 channels", "gated"], tmp_path, ["-O2", "-ffast-math"], compiler=[compiler])
 
 
 @pytest.mark.parametrize("target", ["armv7", "aarch64"])
+@pytest.mark.long_for("armv7")
 def test_on_arm(target):
     boards.require_board(target)
     model, inputs, expected = known("5 channels")

@@ -46,6 +46,7 @@ def random_network(keras, seed):
 
 
 @pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 2 * SCALE))
+@pytest.mark.long_for("^1$")
 def test_chains_give_what_keras_does(batch, tmp_path, record_property):
     networks = [random_network(cases.framework(cases.KERAS_3), 8 * batch + n) for n in range(8)]
     graphs = {index: nnetgen.load(x).entries[""] for index, x in enumerate(networks)}

@@ -37,6 +37,7 @@ def transforms(size):
 
 
 @pytest.mark.parametrize("path", [x for x in PATHS if "vnni" not in x and x != "zen4"])
+@pytest.mark.long_for("sse2")
 def test_transforms_of_every_size(path, tmp_path):
     graphs, flags = (
         {size: transforms(size)[0] for size in SIZES},
@@ -103,6 +104,7 @@ def random_framing(draw):
 
 @pytest.mark.parametrize("block", [1, 2, None])
 @pytest.mark.parametrize("batch", range(SCALE))
+@pytest.mark.long_for("0-2")
 def test_streamed_and_whole_agree_with_numpy(batch, block, tmp_path):
     """The driver mixes steps with blocks of several lengths, and flushes."""
     draw = random.Random(f"{SEED} {batch} {block}")

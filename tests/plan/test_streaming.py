@@ -83,6 +83,7 @@ def random_graph(seed):
 
 
 @pytest.mark.parametrize("block", [1, 4, 24, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.long_for("^4$")
 def test_random_graphs_stream_as_they_run_whole(block, tmp_path):
     graphs = {seed: random_graph(seed) for seed in range(block * 100, block * 100 + 16)}
     for seed, compiled in c_program.build(

@@ -15,6 +15,7 @@ import nnetgen
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 12 * SCALE))
+@pytest.mark.long_for("^([6-9]|1[01])$")
 def test_random_builds(seed, monkeypatch, record_property):
     random = np.random.default_rng(seed)
 

@@ -45,6 +45,7 @@ def catalogue():
 
 
 @pytest.mark.parametrize("activations", LIMITS)
+@pytest.mark.long_for("int16")
 def test_every_layer_and_option(activations, catalogue, tmp_path):
     graphs, wrong = {}, []
     for name, (graph, inputs, expected) in catalogue.items():
@@ -68,6 +69,7 @@ def test_every_layer_and_option(activations, catalogue, tmp_path):
 
 
 @pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 2 * SCALE))
+@pytest.mark.long_for("^0$")
 def test_random_networks(batch, tmp_path, record_property):
     keras, random, known = cases.framework(cases.KERAS_3), np.random.default_rng(batch), {}
     activations = list(LIMITS)[batch % 2]
@@ -111,6 +113,7 @@ def every_kernel():
 
 
 @pytest.mark.parametrize(("target", "compiler", "flags"), boards.INTEGER_BUILDS)
+@pytest.mark.long_for("aarch64--|clang|RWPI")
 def test_every_target(target, compiler, flags, every_kernel, monkeypatch):
     boards.build_strictly(target, compiler, flags, monkeypatch)
     model, inputs = every_kernel
@@ -118,6 +121,7 @@ def test_every_target(target, compiler, flags, every_kernel, monkeypatch):
 
 
 @pytest.mark.parametrize("path", c_program.vector_paths())
+@pytest.mark.long_for("sse2")
 def test_every_vector_path(path, every_kernel, tmp_path):
     model, inputs = every_kernel
     flags = ["-O0", *c_program.vector_paths()[path], *c_program.SANITIZERS]

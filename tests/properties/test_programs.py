@@ -91,7 +91,7 @@ def test_every_operation(framework, tmp_path, record_property):
 @pytest.mark.parametrize(
     ("framework", "batch"),
     [
-        pytest.param(name, FIRST_SEED + n, marks=[pytest.mark.long] * (n > 0 or name == "pytorch"))
+        pytest.param(name, FIRST_SEED + n, marks=[pytest.mark.long] * (n > 0 or name != "onnx"))
         for name, count in BATCHES.items()
         for n in range(count * SCALE)
     ],

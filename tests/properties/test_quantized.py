@@ -70,6 +70,7 @@ def every_layer(tmp_path_factory):
     ("precision", "path"),
     [(INT16, "portable"), (INT16, "sse2"), *((INT8, x) for x in c_program.vector_paths())],
 )
+@pytest.mark.long_for("int8-sse2")
 def test_every_layer(precision, path, every_layer, tmp_path):
     flags = ["-O0", *c_program.vector_paths()[path], *c_program.SANITIZERS]
     assert_equal_on_the_host(
@@ -84,6 +85,7 @@ def random_cases(first_seed, count, folder):
 
 
 @pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 3 * SCALE))
+@pytest.mark.long_for("^[02]$")
 def test_random_networks(batch, tmp_path, record_property, monkeypatch):
     boards.require("clang")
     random, paths = np.random.default_rng(batch), list(c_program.vector_paths().values())
@@ -114,6 +116,7 @@ def usual_layers(tmp_path_factory):
 @pytest.mark.parametrize(
     ("target", "compiler", "flags"), [*boards.INTEGER_BUILDS, ("cortex-m4", "", "-O0")]
 )
+@pytest.mark.long_for("aarch64--|clang|O0")
 def test_every_target(target, compiler, flags, usual_layers, monkeypatch):
     boards.build_strictly(target, compiler, flags, monkeypatch)
     text, model, *data = usual_layers

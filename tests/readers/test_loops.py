@@ -102,6 +102,7 @@ def test_loops_that_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("steps", [6, None])
+@pytest.mark.long_for("6")
 def test_tensorflow_1_loops(tmp_path, steps):
     tf1, x = tf.compat.v1, noise(1, steps or 31, 3)
     tf1.disable_control_flow_v2()
@@ -128,6 +129,7 @@ def test_tensorflow_1_loops(tmp_path, steps):
 
 
 @pytest.mark.parametrize("steps", [6, None])
+@pytest.mark.long_for("6")
 def test_tensorflow_2_loops(tmp_path, steps):
     layers = [keras.layers.LSTM(4, return_sequences=True), keras.layers.GRU(3)]
     model, x = keras.Sequential([keras.Input((steps, 3)), *layers]), noise(1, steps or 31, 3)

@@ -61,6 +61,7 @@ def compared(path, inputs):
         (QuantType.QUInt8, QuantType.QUInt8, False),
     ],
 )
+@pytest.mark.long_for("QUInt8-QInt8")
 def test_static_forms_become_integers(form, activations, weights, per_channel, tmp_path):
     settings = {"activation_type": activations, "weight_type": weights, "per_channel": per_channel}
     with frameworks.quiet():

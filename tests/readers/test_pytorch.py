@@ -106,6 +106,7 @@ def test_explicit_state_moves_into_the_stream(tmp_path):
     assert_c_matches_source(path, "PyTorch", arch=arch, input_shapes=shapes, states=states)
 
 
+@pytest.mark.long
 def test_the_exporters_print_nothing(tmp_path, capfd):
     module, path, arch = saved(tmp_path, "encoder")
     assert_gives(path, [X], results(module, X), arch=arch, input_shapes={"": X.shape})
@@ -125,6 +126,7 @@ def test_fixed_shapes(tmp_path, name, shape):
     ("name", "words"),
     [("Branching", "cannot export it at torch_networks.py:"), ("Looping", "cannot export")],
 )
+@pytest.mark.long_for("Looping")
 def test_what_one_trace_would_get_wrong_is_refused(tmp_path, name, words):
     _, path, arch = saved(tmp_path, name)
     assert words in refusal(path, arch=arch, input_shapes={"": (1, None, 4)})

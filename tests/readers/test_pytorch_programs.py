@@ -48,6 +48,7 @@ def save(form, module, path, x):
 
 
 @pytest.mark.parametrize("form", ["scripted", "traced", "frozen", "exported", "pickled"])
+@pytest.mark.long_for("traced|frozen")
 def test_a_file_that_is_code_needs_trust_and_streams(tmp_path, form):
     module, x = Tagger().eval(), torch.tensor(noise(1, 19, 3))
     path = save(form, module, tmp_path / "model.pt2", x if form == "exported" else x[:, :7])

@@ -103,6 +103,7 @@ def _keras(*layers, shape=(None, 4), **settings):
 
 
 @pytest.mark.parametrize("cell", ["GRU", "LSTM"])
+@pytest.mark.long_for("LSTM")
 def test_a_saved_model_streams(tmp_path, cell):
     layers = tf_keras.layers
     model = _keras(

@@ -16,6 +16,7 @@ SMALL = boards.dense(4, 4)
 
 
 @pytest.mark.parametrize("target", [name for name in boards.BOARDS if name != "aarch64-dotprod"])
+@pytest.mark.long_for("aarch64$")
 def test_every_target_matches_keras(target):
     board = boards.require_board(target)
     model, reference = boards.mixed()
@@ -47,6 +48,7 @@ def test_clang_builds_for_a_board(monkeypatch):
         ("int8", "cortex-m55", "host"),
     ],
 )
+@pytest.mark.long_for("int8-aarch64-None")
 def test_every_storage_gives_the_product(precision, target, run_on, monkeypatch):
     if run_on != "host":
         boards.require_board(run_on or target)

@@ -31,6 +31,7 @@ def data_of(path, **options):
 
 @each_precision
 @pytest.mark.parametrize("changed", [("conv", "kernel"), ("gru", "recurrent_kernel")])
+@pytest.mark.long_for("changed0-(float16|int8)|changed1-float16")
 def test_check_fails_against_a_reference(changed, precision, tmp_path):
     options = {"precision": precision, "reference": DATA / "tiny_reference.npz"}
     assert nnetgen.check(write_tiny(tmp_path / "m.h5"), **options).passed
@@ -52,6 +53,7 @@ HIDING = [("Softmax", [8] + [0] * 2999), ("Softmax", [0] * 3000), ("Identity", [
 
 @each_precision
 @pytest.mark.parametrize(("last", "bias"), HIDING)
+@pytest.mark.long_for("float16|bias1-float32")
 def test_no_large_value_hides_other_weights(last, bias, precision, tmp_path):
     own, other = (classifier(tmp_path / f"{n}.onnx", n, last, bias) for n in (1, 2))
     x = noise(4, 1, 40)
