@@ -290,6 +290,7 @@ def test_the_paths_are_printed_without_loading_numpy():
 
 
 @pytest.mark.parametrize(("flags", "level"), [("", "-O2"), ("-O1", "-O1")])
+@pytest.mark.long_for("O1")
 def test_cmake_links_an_optimised_model_into_a_shared_library(flags, level, project):
     require("cmake", "ninja")
     (project / "plugin.c").write_text('#include "one.h"\nvoid start(one_state *s) { one_init(s); }')

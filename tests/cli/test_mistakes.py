@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from onnx_files import write
 from projects import cli, write_tiny
-from random_programs import FIRST_SEED, SCALE
+from random_programs import seeds
 
 from nnetgen.cli import main
 
@@ -101,8 +101,7 @@ WORDS = [
 LEFT_OUT = ("--against", "--target", "--run-on", "--html", "--help")
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 3 * SCALE))
-@pytest.mark.long_for("^[12]$")
+@pytest.mark.parametrize("seed", seeds(3))
 def test_random_mistakes(seed, project, tmp_path):
     random = np.random.default_rng(seed)
 

@@ -34,12 +34,12 @@ def output_of(command, folder):
         "clang -std=c99",
         "clang -xc++ -std=c++17",
         "g++ -xc++ -std=c++17",
-        pytest.param("clang -std=c99 -O2", marks=pytest.mark.long),
-        pytest.param("g++ -xc++ -std=c++17 -Os", marks=pytest.mark.long),
+        "clang -std=c99 -O2",
+        "g++ -xc++ -std=c++17 -Os",
         "x86_64-w64-mingw32-gcc -std=c99 -O2",
     ],
 )
-@pytest.mark.long_for("clang -xc")
+@pytest.mark.long_for("clang -xc|clang.*-O2|-Os")
 def test_no_warnings_on_a_desktop(compiler, tmp_path):
     generate(tmp_path)
     output_of([*compiler.split(), *WARNINGS, "-c", *UNITS], tmp_path)

@@ -42,7 +42,7 @@ await import("./processor.js");
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("float32", 2e-5), ("float16", 3e-3), ("int8", 6e-2)]
 )
-@pytest.mark.long_for("float16")
+@pytest.mark.long_for("float")
 def test_the_kernels_give_what_keras_gives(precision, tolerance, tmp_path):
     require("clang", "node")
     (tmp_path / "run.mjs").write_text(RUN)

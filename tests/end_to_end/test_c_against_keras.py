@@ -73,7 +73,7 @@ def widths(tmp_path_factory):
 @pytest.mark.parametrize(
     ("precision", "tolerance"), [("float32", 2e-5), ("float16", 3e-3), ("int8", 6e-2)]
 )
-@pytest.mark.long_for("sse2|float.*portable")
+@pytest.mark.long_for("sse2|portable")
 def test_sizes_around_each_vector_width(widths, path, precision, tolerance, tmp_path):
     flags = [*PATHS[path], *c_program.SANITIZERS]
     assert_all_match(widths, tmp_path, flags, tolerance, precision=precision)

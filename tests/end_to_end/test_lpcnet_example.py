@@ -29,11 +29,15 @@ def score(folder, *settings):
     return stoi(samples(folder / "speech.wav"), samples(folder / "build" / "out.wav"), 16_000)
 
 
-def test_the_output_follows_the_input_only_with_trained_weights(folder, tmp_path):
-    shell(sys.executable, folder / "make_model.py", tmp_path / "seeded.h5", "--end-to-end")
-    # On this clip, five seeds give from 0.67 to 0.73 with training, and at most 0.42 without.
-    assert score(folder, f"MODEL={tmp_path / 'seeded.h5'}") < 0.5
+# On this clip, five seeds give from 0.67 to 0.73 with training, and at most 0.42 without.
+def test_the_output_follows_the_input(folder):
     assert score(folder) > 0.62
+
+
+@pytest.mark.long
+def test_untrained_weights_score_far_less(folder, tmp_path):
+    shell(sys.executable, folder / "make_model.py", tmp_path / "seeded.h5", "--end-to-end")
+    assert score(folder, f"MODEL={tmp_path / 'seeded.h5'}") < 0.5
 
 
 def test_another_sample_rate_is_refused(folder):

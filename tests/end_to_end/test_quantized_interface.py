@@ -135,6 +135,7 @@ def test_the_self_test_finds_one_wrong_bias(name, files):
 @pytest.mark.parametrize(
     "options", [{}, {"weights_file": True}, {"self_test": True, "optimize": "size"}]
 )
+@pytest.mark.long_for("options[12]")
 def test_no_floating_point_routine_is_called(options, files, tmp_path):
     compiler = CrossCompiler(boards.require_board("cortex-m0"))
     paths = nnetgen.generate(files["int8"], tmp_path, target="cortex-m0", **options)

@@ -33,10 +33,10 @@ def project(tmp_path_factory):
 @pytest.mark.parametrize(
     "settings",
     [[], ["TARGET=cortex-m4", "PRECISION=int8"], ["TARGET=cortex-m0", "PRECISION=integer"]],
-    ids=str,
+    ids=["host", "cortex-m4", "cortex-m0"],
 )
 @pytest.mark.optimised
-@pytest.mark.long_for("cortex-m4")
+@pytest.mark.long_for("host|cortex-m4")
 def test_it_prints_where_the_speech_is(project, settings):
     if settings:
         boards.require_board("cortex-m4")

@@ -31,6 +31,7 @@ HIGH_WATER = """
 
 
 @pytest.mark.parametrize("target", ["cortex-m0", "cortex-m4", "riscv32"])
+@pytest.mark.long_for("m0")
 def test_ram_and_stack_are_what_the_board_uses(target):
     model = boards.mixed()[0]
     used, size = divmod(boards.result_of(model, target, HIGH_WATER, optimize="size"), 1 << 16)

@@ -7,6 +7,7 @@ import keras_cases as cases
 import numpy as np
 import pytest
 import tensorflow as tf
+from random_programs import seeds
 
 import nnetgen
 from nnetgen.errors import NnetgenError
@@ -49,10 +50,11 @@ def random_network(draw):
     return cases.randomise(keras.Model(x, draw.choice(heads)(y)))
 
 
-def test_random_networks(tmp_path):
-    draw, graphs, expected = random.Random(0), {}, {}
+@pytest.mark.parametrize("batch", seeds(3))
+def test_random_networks(batch, tmp_path):
+    draw, graphs, expected = random.Random(batch), {}, {}
     x = np.random.default_rng(0).standard_normal((1, 151, 3), np.float32)
-    for index in range(40):
+    for index in range(14):
         network, hop = random_network(draw), draw.choice([1, 1, 2, 3, 6, 25, 60])
         graphs[index] = nnetgen.load(network, slide=hop, input_shapes=MARK).entries[""]
         expected[index] = (

@@ -65,11 +65,11 @@ def graphs(hold):
     [
         ("float32", [], 1),
         ("float32", ["knobs"], None),
-        pytest.param("float16", [], 5, marks=pytest.mark.long),
+        ("float16", [], 5),
         ("int8", ["knobs"], 1),
     ],
 )
-@pytest.mark.long_for("float32-hold0")
+@pytest.mark.long_for("float32-hold0|float16")
 def test_streams(precision, hold, block, tmp_path_factory):
     def built(**options):
         folder, every = tmp_path_factory.mktemp("c"), graphs(hold)

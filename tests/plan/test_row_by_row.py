@@ -4,7 +4,7 @@ import c_program
 import keras_cases as cases
 import numpy as np
 import pytest
-from random_programs import FIRST_SEED, SCALE
+from random_programs import seeds
 
 import nnetgen
 
@@ -45,8 +45,7 @@ def random_network(keras, seed):
     return cases.randomise(keras.Model(image, ends[n(0, 3)](x)), seed)
 
 
-@pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 2 * SCALE))
-@pytest.mark.long_for("^1$")
+@pytest.mark.parametrize("batch", seeds(2))
 def test_chains_give_what_keras_does(batch, tmp_path, record_property):
     networks = [random_network(cases.framework(cases.KERAS_3), 8 * batch + n) for n in range(8)]
     graphs = {index: nnetgen.load(x).entries[""] for index, x in enumerate(networks)}

@@ -49,6 +49,7 @@ def test_transforms_of_every_size(path, tmp_path):
 
 @pytest.mark.parametrize("target", ["generic", "cortex-m4", "cortex-m55", "aarch64"])
 @pytest.mark.optimised
+@pytest.mark.long_for("aarch64")
 def test_transforms_optimised(target):
     boards.require_board("cortex-m55")
     graph, inputs, expected = transforms(480)
@@ -104,7 +105,7 @@ def random_framing(draw):
 
 @pytest.mark.parametrize("block", [1, 2, None])
 @pytest.mark.parametrize("batch", range(SCALE))
-@pytest.mark.long_for("0-2")
+@pytest.mark.long_for("-(2|None)")
 def test_streamed_and_whole_agree_with_numpy(batch, block, tmp_path):
     """The driver mixes steps with blocks of several lengths, and flushes."""
     draw = random.Random(f"{SEED} {batch} {block}")

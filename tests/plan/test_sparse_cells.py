@@ -32,6 +32,7 @@ def known(indices, units, block):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-5), ("int8", 2e-2)])
+@pytest.mark.long_for("sse2")
 def test_they_match_keras(path, precision, tolerance, tmp_path):
     graphs, flags = {size: known(*size)[0] for size in SIZES}, [*PATHS[path], *c_program.SANITIZERS]
     for size, compiled in c_program.build(graphs, tmp_path, flags, precision=precision).items():

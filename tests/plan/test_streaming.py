@@ -82,8 +82,8 @@ def random_graph(seed):
     return graph_of([x, knob, start], outputs, held=[knob] * (seed % 3))
 
 
-@pytest.mark.parametrize("block", [1, 4, 24, pytest.param(40, marks=pytest.mark.long)])
-@pytest.mark.long_for("^4$")
+@pytest.mark.parametrize("block", [1, 4, 24, 40])
+@pytest.mark.long_for("^(1|4|40)$")
 def test_random_graphs_stream_as_they_run_whole(block, tmp_path):
     graphs = {seed: random_graph(seed) for seed in range(block * 100, block * 100 + 16)}
     for seed, compiled in c_program.build(

@@ -108,6 +108,7 @@ def test_the_compiler_keeps_a_layer_that_reads_half_of_each_row(level, tmp_path)
 
 
 @pytest.mark.parametrize("block", [1, 24])
+@pytest.mark.long_for("^1$")
 def test_c_follows_the_evaluator(block, tmp_path):
     graphs = {}
     for seed in range(1000 * block, 1000 * block + 60):

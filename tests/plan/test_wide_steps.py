@@ -62,7 +62,7 @@ def known():
     ("path", "precision", "tolerance"),
     [*((x, "float32", 2e-5) for x in PATHS), *((x, "int8", 6e-2) for x in list(PATHS)[1:2])],
 )
-@pytest.mark.long_for("sse2")
+@pytest.mark.long_for("sse2|float32")
 def test_each_gives_what_keras_gives(path, precision, tolerance, tmp_path):
     graphs = {kernel: graph for kernel, (graph, _, _) in known().items()}
     built = c_program.build(graphs, tmp_path, ["-O2", *PATHS[path]], precision=precision)

@@ -9,13 +9,12 @@ import keras_graphs
 import numpy as np
 import pytest
 from c_program import STRICT, vector_paths
-from random_programs import FIRST_SEED, SCALE
+from random_programs import seeds
 
 import nnetgen
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 12 * SCALE))
-@pytest.mark.long_for("^([6-9]|1[01])$")
+@pytest.mark.parametrize("seed", seeds(12, quick=4))
 def test_random_builds(seed, monkeypatch, record_property):
     random = np.random.default_rng(seed)
 

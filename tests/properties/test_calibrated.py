@@ -10,7 +10,7 @@ import keras_graphs
 import numpy as np
 import pytest
 from calibrated_models import as_data, assert_equal, errors, in_integers, refuse_wrapping
-from random_programs import FIRST_SEED, SCALE
+from random_programs import seeds
 
 import nnetgen
 from nnetgen.calibrating import calibrated
@@ -68,11 +68,10 @@ def test_every_layer_and_option(activations, catalogue, tmp_path):
         assert_equal(built[name], graph, catalogue[name][1], name)
 
 
-@pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 2 * SCALE))
-@pytest.mark.long_for("^0$")
+@pytest.mark.parametrize("batch", seeds(2))
 def test_random_networks(batch, tmp_path, record_property):
     keras, random, known = cases.framework(cases.KERAS_3), np.random.default_rng(batch), {}
-    activations = list(LIMITS)[batch % 2]
+    activations = "int8" if batch % 2 else "int16"
     for seed in range(6 * batch, 6 * batch + 6):
         recipe = keras_graphs.recipe(seed, streaming=seed % 3 > 0)
         network = keras_graphs.build(recipe, keras)
@@ -113,7 +112,7 @@ def every_kernel():
 
 
 @pytest.mark.parametrize(("target", "compiler", "flags"), boards.INTEGER_BUILDS)
-@pytest.mark.long_for("aarch64--|clang|RWPI")
+@pytest.mark.long_for("armv7|aarch64--|clang|RWPI")
 def test_every_target(target, compiler, flags, every_kernel, monkeypatch):
     boards.build_strictly(target, compiler, flags, monkeypatch)
     model, inputs = every_kernel

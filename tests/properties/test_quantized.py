@@ -18,7 +18,7 @@ from quantized_models import (
     random_model,
     runs_in_micro,
 )
-from random_programs import FIRST_SEED, SCALE
+from random_programs import seeds
 
 import nnetgen
 
@@ -70,7 +70,7 @@ def every_layer(tmp_path_factory):
     ("precision", "path"),
     [(INT16, "portable"), (INT16, "sse2"), *((INT8, x) for x in c_program.vector_paths())],
 )
-@pytest.mark.long_for("int8-sse2")
+@pytest.mark.long_for("sse2")
 def test_every_layer(precision, path, every_layer, tmp_path):
     flags = ["-O0", *c_program.vector_paths()[path], *c_program.SANITIZERS]
     assert_equal_on_the_host(
@@ -84,8 +84,7 @@ def random_cases(first_seed, count, folder):
     return list(itertools.islice(cases, count))
 
 
-@pytest.mark.parametrize("batch", range(FIRST_SEED, FIRST_SEED + 3 * SCALE))
-@pytest.mark.long_for("^[02]$")
+@pytest.mark.parametrize("batch", seeds(3))
 def test_random_networks(batch, tmp_path, record_property, monkeypatch):
     boards.require("clang")
     random, paths = np.random.default_rng(batch), list(c_program.vector_paths().values())
@@ -116,14 +115,14 @@ def usual_layers(tmp_path_factory):
 @pytest.mark.parametrize(
     ("target", "compiler", "flags"), [*boards.INTEGER_BUILDS, ("cortex-m4", "", "-O0")]
 )
-@pytest.mark.long_for("aarch64--|clang|O0")
+@pytest.mark.long_for("armv7|aarch64--|clang|O0|RWPI")
 def test_every_target(target, compiler, flags, usual_layers, monkeypatch):
     boards.build_strictly(target, compiler, flags, monkeypatch)
     text, model, *data = usual_layers
     assert not list(differences(text, nnetgen.compile(model, target=target), *data))
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 4 * SCALE))
+@pytest.mark.parametrize("seed", seeds(4, quick=4))
 def test_random_networks_on_a_board(seed, tmp_path, record_property, monkeypatch):
     random = np.random.default_rng(seed)
     boards.require_board(target := boards.BOARDS[seed % len(boards.BOARDS)])

@@ -61,7 +61,7 @@ def compared(path, inputs):
         (QuantType.QUInt8, QuantType.QUInt8, False),
     ],
 )
-@pytest.mark.long_for("QUInt8-QInt8")
+@pytest.mark.long_for("QUInt8-QInt8|^QInt8.*QOperator|QUInt8-QUInt8.*QDQ")
 def test_static_forms_become_integers(form, activations, weights, per_channel, tmp_path):
     settings = {"activation_type": activations, "weight_type": weights, "per_channel": per_channel}
     with frameworks.quiet():
@@ -103,6 +103,7 @@ def test_dynamic_quantisation_of_convolutions_and_matmuls(tmp_path):
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.long_for("False")
 def test_a_dynamically_quantised_lstm_streams(per_channel, tmp_path):
     text = """(float[time, 1, 6] x) => (float[time, 1, 1, 4] y) {
         h = LSTM<hidden_size = 5>(x, W, R, B)

@@ -146,6 +146,7 @@ def test_what_a_trace_gets_wrong_is_exported_anew(tmp_path, name):
         ("Remembering", "state"),
     ],
 )
+@pytest.mark.long_for("LongerThan20")
 def test_a_module_that_no_graph_follows_is_refused(tmp_path, name, words):
     _, path, arch = saved(tmp_path, name)
     assert words in refusal(path, arch=arch, input_shapes={"": (1, None, 4)})

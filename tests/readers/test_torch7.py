@@ -199,5 +199,6 @@ def test_each_weight_counts_once_towards_the_limit(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("ascii", [False, True])
+@pytest.mark.long_for("True")
 def test_damaged_files_convert_or_are_refused(tmp_path, ascii):
     assert_survives_damage(write(tmp_path / "model.t7", small(), ascii), 400, **SHAPE)

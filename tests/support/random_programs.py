@@ -11,6 +11,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 from projects import DATA
 
 from nnetgen.ir import evaluate, ops
@@ -22,6 +23,12 @@ INPUTS = {"x": "f", "z": "f", "n": "i"}
 # `make test-long` raises the number of programs by this factor, and may move their seeds.
 SCALE = int(os.environ.get("NNETGEN_SCALE", 1))
 FIRST_SEED = int(os.environ.get("NNETGEN_SEED", 0))
+
+
+def seeds(count, quick=1):
+    """`make test` tries only the first `quick` of them."""
+    numbers = range(count * SCALE)
+    return [pytest.param(FIRST_SEED + n, marks=[pytest.mark.long] * (n >= quick)) for n in numbers]
 
 
 @dataclass(frozen=True)

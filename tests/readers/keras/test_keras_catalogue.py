@@ -10,6 +10,7 @@ PAIRS = [(name, module) for name in cases.CASES for module in cases.frameworks(n
 
 
 @pytest.mark.parametrize(("name", "module"), PAIRS)
+@pytest.mark.long_for("(bidirectional|mask_zero|masks_through_layers)-tf_keras")
 def test_case_matches_keras(name, module, tmp_path):
     model = cases.build(name, cases.framework(module))
     inputs = cases.make_inputs(model)

@@ -67,6 +67,7 @@ def saved(request, tmp_path_factory):
 
 @seeded(25)
 @given(random=st.randoms(use_true_random=True), count=st.integers(1, 3))
+@pytest.mark.long_for("nested|tensorflow")
 def test_damaged_config(saved, random, count):
     path, config = saved
     edits = [

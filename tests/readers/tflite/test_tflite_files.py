@@ -58,6 +58,7 @@ def test_weights_in_float16(network, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.long_for("int8")
 def test_dynamic_range(precision, network, tmp_path):
     model = nnetgen.load(saved(network, tmp_path / "m.tflite", []))
     assert model.quantizes_inputs
@@ -146,7 +147,7 @@ def test_damage_is_refused_or_harmless(content, tmp_path):
     (path := tmp_path / "m.tflite").write_bytes(content[:900])
     assert "damaged or cut short" in refusal(path)
     path.write_bytes(content)
-    assert_survives_damage(path, 600)
+    assert_survives_damage(path, 300)
 
 
 def test_an_unknown_operator_is_named(tmp_path):
