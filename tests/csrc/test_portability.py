@@ -39,7 +39,7 @@ def output_of(command, folder):
         "x86_64-w64-mingw32-gcc -std=c99 -O2",
     ],
 )
-@pytest.mark.long_for("clang -xc|clang.*-O2|-Os")
+@pytest.mark.long_for("clang|-Os")
 def test_no_warnings_on_a_desktop(compiler, tmp_path):
     generate(tmp_path)
     output_of([*compiler.split(), *WARNINGS, "-c", *UNITS], tmp_path)

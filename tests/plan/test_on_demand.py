@@ -69,7 +69,7 @@ def graphs(hold):
         ("int8", ["knobs"], 1),
     ],
 )
-@pytest.mark.long_for("float32-hold0|float16")
+@pytest.mark.long_for("float")
 def test_streams(precision, hold, block, tmp_path_factory):
     def built(**options):
         folder, every = tmp_path_factory.mktemp("c"), graphs(hold)

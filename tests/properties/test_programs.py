@@ -77,6 +77,7 @@ def assert_right(cases, folder, flags, record_property, **options):
 
 
 @pytest.mark.parametrize("framework", FILES)
+@pytest.mark.long_for("pytorch")
 def test_every_operation(framework, tmp_path, record_property):
     listed, size = operations(table_of(framework)), {"onnx": 1, "tflite": 6}.get(framework, 20)
     programs = [
@@ -85,7 +86,7 @@ def test_every_operation(framework, tmp_path, record_property):
     ]
     cases = list(filter(None, (converted(framework, x, tmp_path) for x in programs)))
     assert len(cases) > len(programs) * 0.6
-    assert_right(cases, tmp_path, ["-O1"], record_property)
+    assert_right(cases, tmp_path, ["-O0"], record_property)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def random_cases(first_seed, count, folder):
     return list(itertools.islice(cases, count))
 
 
-@pytest.mark.parametrize("batch", seeds(3))
+@pytest.mark.parametrize("batch", seeds(3, quick=0))
 def test_random_networks(batch, tmp_path, record_property, monkeypatch):
     boards.require("clang")
     random, paths = np.random.default_rng(batch), list(c_program.vector_paths().values())

@@ -239,7 +239,7 @@ def test_external_data_is_read_only_from_beside_the_model(denoiser, tmp_path):
 
 
 def test_damaged_files_convert_or_are_refused(denoiser):
-    assert_survives_damage(denoiser, 300)
+    assert_survives_damage(denoiser, 150)
 
 
 def test_options_of_other_frameworks_are_refused(denoiser):

@@ -47,6 +47,7 @@ def test_integers_are_exact(body, result, tmp_path):
         "n = BatchNormalization(x, one, zero, mean, one) y = MatMul(n, W)",
     ],
 )
+@pytest.mark.long_for("-O2$")
 def test_normalisation_of_data_with_a_large_offset(body, flags, tmp_path, monkeypatch):
     monkeypatch.setenv("CFLAGS", flags)
     values = {"ones": [1] * 50, "one": [1], "zero": [0], "mean": [30_000], "W": np.eye(50)}
@@ -66,6 +67,7 @@ def test_normalisation_of_data_with_a_large_offset(body, flags, tmp_path, monkey
 
 @pytest.mark.parametrize("flags", BUILDS)
 @pytest.mark.parametrize("shape", ["1, 2000000, 1", "1, 300000, 3", "1, time, 1"])
+@pytest.mark.long_for("-O2$")
 def test_a_mean_over_a_very_long_axis(shape, flags, tmp_path, monkeypatch):
     monkeypatch.setenv("CFLAGS", flags)
     text = f"(float[{shape}] x) => (float[] y) {{ y = ReduceMean<axes = [1]>(x) }}"

@@ -109,6 +109,7 @@ def as_module(function, steps):
 
 @pytest.mark.parametrize("steps", [None, 1003])
 @pytest.mark.parametrize("function", [tf_mfcc, tf_denoiser, tf_polar])
+@pytest.mark.long_for("1003")
 def test_tensorflow(function, steps, tmp_path):
     tf.saved_model.save(module := as_module(function, steps), tmp_path, module.run)
     x = sound(1, 1003)

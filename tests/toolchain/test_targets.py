@@ -16,7 +16,7 @@ SMALL = boards.dense(4, 4)
 
 
 @pytest.mark.parametrize("target", [name for name in boards.BOARDS if name != "aarch64-dotprod"])
-@pytest.mark.long_for("aarch64$")
+@pytest.mark.long_for("aarch64$|m7")
 def test_every_target_matches_keras(target):
     board = boards.require_board(target)
     model, reference = boards.mixed()

@@ -191,6 +191,7 @@ def with_nonsense(path, tmp_path):
         if hasattr(cases.framework(module).layers, kind)
     ],
 )
+@pytest.mark.long_for("(GRU|LSTM|RNN|Bidirectional)-tf_keras")
 def test_every_key(kind, module, tmp_path):
     k = cases.framework(module)
     with warnings.catch_warnings():
